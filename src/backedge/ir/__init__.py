@@ -1,0 +1,1 @@
+"""The intermediate representation: SSA over machine types, with guards and frame states."""

@@ -1,0 +1,209 @@
+"""The op table. Passes ask an op what it does instead of keeping lists of ops.
+
+In a signature, `T` is one type throughout, `int` and `float` restrict it, and `...` repeats the
+operand before it any number of times. A result of `None` is chosen by whoever makes the value.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import types
+from typing import Any
+
+from backedge.ir import semantics as does
+from backedge.ir.semantics import Evaluator, checked, plain, rounding, unsigned, wrapping
+from backedge.ir.types import F64, I1, I64, OBJ, PTR, STATE, VOID, Ty
+
+# Flags
+DEOPTS = 1  # May leave through its state *before* doing anything, so CPython does the work again.
+RAISES = 2  # May raise, and then leaves through its state by throwing. Runs arbitrary code.
+PINNED = 4  # Safe only under the conditions that dominate it: never run it speculatively.
+EFFECT = 8  # Stays, and stays in order, even when its result is unused.
+COMMUTES = 16
+FLOATS = 32  # Belongs to no block.
+TERMINATES = 64
+ALLOCATES = 128  # Makes an object. Two are never merged; an unused one goes, check and all.
+OWNED = 256  # Its result is a new reference.
+EXITS = DEOPTS | RAISES
+
+# Classes of memory
+DATA = 1  # The elements of arrays.
+HEADER = 2  # Arrays' shapes, strides, dtypes and flags.
+BINDINGS = 4  # Globals, cells, attributes and the fields of functions.
+SETTINGS = 8  # NumPy's error state and the warning filters.
+RESULT = 16  # Where a direct call leaves an unboxed result.
+HEAP = DATA | HEADER | BINDINGS | SETTINGS
+
+T, INT, FLOAT, ANY = "T", "int", "float", "any"
+
+
+class Op:
+    """One row of the table."""
+
+    __slots__ = ("args", "evaluate", "flags", "name", "pure", "reads", "result", "writes")
+
+    def __init__(
+        self,
+        name: str,
+        args: tuple[Any, ...],
+        result: Ty | str | None,
+        evaluate: Evaluator | None = None,
+        flags: int = 0,
+        reads: int = 0,
+        writes: int = 0,
+    ) -> None:
+        self.name = name
+        self.args = args
+        self.result = result
+        self.evaluate = evaluate
+        self.flags = flags | (EFFECT if writes else 0)
+        self.reads = reads
+        self.writes = writes
+        # A pure op can run anywhere that its operands are known.
+        self.pure = not (self.flags & ~COMMUTES or reads)
+        OPS[name] = self
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+OPS: dict[str, Op] = {}
+_INTS, _FLOATS = (INT, INT), (FLOAT, FLOAT)
+
+# Structure
+CONST = Op("const", (), None, flags=FLOATS)
+UNDEF = Op("undef", (), None, flags=FLOATS)  # Never read, so a phi may take any value for it.
+FRAME = Op("state", (ANY, ...), STATE, flags=FLOATS)  # Its own `state` is the caller's frame.
+PARAM = Op("param", (), None, flags=PINNED | EFFECT)
+PHI = Op("phi", (T, ...), T, flags=PINNED)
+JUMP = Op("jump", (), VOID, flags=TERMINATES | EFFECT)
+BRANCH = Op("branch", (I1,), VOID, flags=TERMINATES | EFFECT)  # attr: how often true, or None.
+RETURN = Op("return", (ANY,), VOID, flags=TERMINATES | EFFECT)
+EXIT = Op("exit", (), VOID, flags=TERMINATES | EFFECT | DEOPTS)
+GUARD = Op("guard", (I1,), VOID, plain(does.require), DEOPTS)
+# Spends its operand from a budget. When that is used up, signal handlers and other threads run;
+# if they change anything but DATA that this function has read, the poll leaves through its state.
+POLL = Op("poll", (I64,), VOID, lambda v, cost: None, DEOPTS, writes=DATA)
+
+# Integers of any width. These wrap.
+ADD = Op("add", _INTS, T, wrapping(operator.add), COMMUTES)
+SUB = Op("sub", _INTS, T, wrapping(operator.sub))
+MUL = Op("mul", _INTS, T, wrapping(operator.mul), COMMUTES)
+# These leave if the result does not fit.
+ADD_OVF = Op("add.ovf", _INTS, T, checked(operator.add), DEOPTS | COMMUTES)
+SUB_OVF = Op("sub.ovf", _INTS, T, checked(operator.sub), DEOPTS)
+MUL_OVF = Op("mul.ovf", _INTS, T, checked(operator.mul), DEOPTS | COMMUTES)
+POW_OVF = Op("pow.ovf", _INTS, T, checked(does.power), DEOPTS)  # Or the exponent is negative.
+# These are known to fit wherever the result is used. Computed ahead of that, they may wrap.
+ADD_EXACT = Op("add.exact", _INTS, T, wrapping(operator.add), COMMUTES)
+SUB_EXACT = Op("sub.exact", _INTS, T, wrapping(operator.sub))
+MUL_EXACT = Op("mul.exact", _INTS, T, wrapping(operator.mul), COMMUTES)
+# Python's rounding. The divisor is not 0, and the quotient fits.
+FLOORDIV = Op("floordiv", _INTS, T, wrapping(operator.floordiv), PINNED)
+FLOORMOD = Op("floormod", _INTS, T, wrapping(operator.mod), PINNED)
+UDIV = Op("udiv", _INTS, T, unsigned(operator.floordiv), PINNED)
+UMOD = Op("umod", _INTS, T, unsigned(operator.mod), PINNED)
+AND = Op("and", _INTS, T, plain(operator.and_), COMMUTES)
+OR = Op("or", _INTS, T, plain(operator.or_), COMMUTES)
+XOR = Op("xor", _INTS, T, plain(operator.xor), COMMUTES)
+# A shift count is taken modulo the width.
+SHL = Op("shl", _INTS, T, lambda v, x, n: v.ty.wrap(x << n % v.ty.bits))
+SAR = Op("sar", _INTS, T, lambda v, x, n: x >> n % v.ty.bits)
+SHR = Op("shr", _INTS, T, lambda v, x, n: v.ty.wrap(v.ty.unsigned(x) >> n % v.ty.bits))
+MIN = Op("min", _INTS, T, plain(min), COMMUTES)
+MAX = Op("max", _INTS, T, plain(max), COMMUTES)
+EQ = Op("eq", _INTS, I1, wrapping(operator.eq), COMMUTES)
+NE = Op("ne", _INTS, I1, wrapping(operator.ne), COMMUTES)
+LT = Op("lt", _INTS, I1, wrapping(operator.lt))
+LE = Op("le", _INTS, I1, wrapping(operator.le))
+ULT = Op("ult", _INTS, I1, unsigned(operator.lt))
+ULE = Op("ule", _INTS, I1, unsigned(operator.le))
+SEXT = Op("sext", (INT,), None, plain(int))  # Not from i1.
+ZEXT = Op("zext", (INT,), None, unsigned(int))
+TRUNC = Op("trunc", (INT,), None, wrapping(int))
+SELECT = Op("select", (I1, T, T), T, lambda v, test, yes, no: yes if test else no)
+
+# Floats. These never raise; a guard stands wherever Python would.
+FADD = Op("fadd", _FLOATS, T, rounding(operator.add), COMMUTES)
+FSUB = Op("fsub", _FLOATS, T, rounding(operator.sub))
+FMUL = Op("fmul", _FLOATS, T, rounding(operator.mul), COMMUTES)
+FDIV = Op("fdiv", _FLOATS, T, rounding(does.float_divide))
+FNEG = Op("fneg", (FLOAT,), T, plain(operator.neg))
+FABS = Op("fabs", (FLOAT,), T, plain(abs))
+FSQRT = Op("fsqrt", (FLOAT,), T, rounding(does.square_root))
+FFLOOR = Op("ffloor", (FLOAT,), T, does.integral(math.floor))
+FCEIL = Op("fceil", (FLOAT,), T, does.integral(math.ceil))
+FTRUNC = Op("ftrunc", (FLOAT,), T, does.integral(math.trunc))
+FRINT = Op("frint", (FLOAT,), T, does.integral(round))
+FCOPYSIGN = Op("fcopysign", _FLOATS, T, plain(math.copysign))
+# attr: the C function's name. Pure, but too slow to run on a path that does not need it.
+LIBM = Op("libm", (FLOAT, ...), T, lambda v, *args: does.libm(v.attr, v.ty, *args), PINNED)
+FSQUARE = Op("fsquare", (F64,), F64, lambda v, x: does.libm("pow", F64, x, 2.0), PINNED)
+FEQ = Op("feq", _FLOATS, I1, wrapping(operator.eq), COMMUTES)
+FNE = Op("fne", _FLOATS, I1, wrapping(operator.ne), COMMUTES)
+FLT = Op("flt", _FLOATS, I1, wrapping(operator.lt))
+FLE = Op("fle", _FLOATS, I1, wrapping(operator.le))
+FCONVERT = Op("fconvert", (FLOAT,), None, rounding(float))
+ITOF = Op("itof", (INT,), None, lambda v, n: does.int_to_float(v.ty, n))  # From 8 to 64 bits.
+UTOF = Op("utof", (INT,), None, lambda v, n: does.int_to_float(v.ty, v.args[0].ty.unsigned(n)))
+FTOI = Op("ftoi", (FLOAT,), None, does.float_to_int)  # Any value, if the result does not fit.
+
+# Arrays. `check.array` gives the header that the next four read.
+# attr: (scalar class, rank, whether the last stride is the item size).
+CHECK_ARRAY = Op("check.array", (OBJ,), PTR, does.check_array, DEOPTS, HEADER)
+ARRAY_DATA = Op("array.data", (PTR,), PTR, lambda v, a: a.ctypes.data, reads=HEADER)
+ARRAY_DIM = Op("array.dim", (PTR,), I64, lambda v, a: a.shape[v.attr], reads=HEADER)
+ARRAY_STRIDE = Op("array.stride", (PTR,), I64, lambda v, a: a.strides[v.attr], reads=HEADER)
+ARRAY_WRITEABLE = Op(
+    "array.writeable", (PTR,), I1, lambda v, a: int(a.flags.writeable), reads=HEADER
+)
+MAX_DIM = 1 << 48  # `check.array` also checks that no dimension is larger.
+# (index, length): leaves unless -length <= index < length, and counts a negative from the end.
+CHECK_INDEX = Op("check.index", (I64, I64), I64, does.check_index, DEOPTS)
+# (address, index, stride in bytes)
+OFFSET = Op("offset", (PTR, I64, I64), PTR, lambda v, p, i, stride: v.ty.unsigned(p + i * stride))
+ADDRESS = Op("address", (PTR,), I64, wrapping(int))
+# attr: None, or (scope, other scopes): accesses in those scopes never overlap this one.
+LOAD = Op("load", (PTR,), None, does.load, PINNED, DATA)
+STORE = Op("store", (PTR, ANY), VOID, does.store, writes=DATA)
+
+# Python objects. An allocation leaves if there is no memory.
+_NEW = ALLOCATES | OWNED | DEOPTS
+BOX = Op(  # attr: the scalar class.
+    "box", (ANY, ...), OBJ, lambda v, *parts: does.make_scalar(v.attr, v.args[0].ty, *parts), _NEW
+)
+NEW_TUPLE = Op("new.tuple", (OBJ, ...), OBJ, lambda v, *items: items, _NEW)
+NEW_LIST = Op("new.list", (OBJ, ...), OBJ, lambda v, *items: list(items), _NEW)
+NEW_CELL = Op(
+    "new.cell", (OBJ,), OBJ, lambda v, x: types.CellType(*[x][: x is not does.NULL]), _NEW
+)
+UNBOX = Op("unbox", (OBJ,), None, does.unbox, DEOPTS)  # attr: the scalar class, and `:imag`.
+IS = Op("is", (OBJ, OBJ), I1, wrapping(operator.is_), COMMUTES)
+# (object, class), for classes whose instances cannot change class.
+HAS_TYPE = Op("has.type", (OBJ, OBJ), I1, lambda v, obj, cls: int(type(obj) is cls), PINNED)
+TUPLE_ITEM = Op("tuple.item", (OBJ,), OBJ, does.tuple_item, DEOPTS | OWNED)  # attr: (index, length)
+# (dict, name): the value, or null.
+LOOKUP = Op("lookup", (OBJ, OBJ), OBJ, lambda v, d, k: d.get(k, does.NULL), OWNED, BINDINGS)
+FIELD_LOAD = Op("field.load", (OBJ,), OBJ, does.field_load, DEOPTS | OWNED, BINDINGS)
+# (object, name). attr: the version of a class for which reading this attribute runs no code.
+ATTR_LOAD = Op("attr.load", (OBJ, OBJ), OBJ, None, DEOPTS | OWNED, BINDINGS)
+# How closely NumPy's floating-point errors are watched: 0 not at all, 1 all but underflow, 2 all.
+ERROR_MODE = Op("error.mode", (), I64, reads=SETTINGS)
+# A C function of numbers that does nothing but return or raise. If it raises, the op leaves.
+CALL_PURE = Op("call.pure", (OBJ, ...), OBJ, does.call_pure, DEOPTS | OWNED)
+CALLOUT = Op(  # attr: a key of `CALLOUTS`.
+    "callout",
+    (OBJ, ...),
+    None,
+    lambda v, *args: does.CALLOUTS[v.attr](*args),
+    RAISES | OWNED,
+    HEAP,
+    HEAP,
+)
+# attr: (the callee's name, how many inlined frames the call is under).
+CALL_DIRECT = Op("call.direct", (ANY, ...), OBJ, None, RAISES | OWNED, HEAP, HEAP | RESULT)
+RESULT_LOAD = Op("result.load", (), None, None, PINNED, RESULT)
+# (object, others that are still held): a variable lets go of the object, which may run a finalizer.
+RELEASE = Op("release", (OBJ, ...), VOID, lambda v, *objects: None, reads=HEAP, writes=HEAP)
+KEEP = Op("keep", (OBJ,), VOID, lambda v, obj: None, EFFECT)  # Lives until here. No code.

@@ -1,0 +1,244 @@
+"""What the ops compute, in Python. The folder and the reference interpreter both run this.
+
+Every function takes the IR value first, for its type and attribute, and then its operands.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+import operator
+import sys
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from backedge.ir.types import F32, F64, I1, I8, I16, I32, I64, Ty
+
+if TYPE_CHECKING:
+    from backedge.ir.graph import Value
+
+Evaluator = Callable[..., Any]
+
+
+class Miss(Exception):
+    """A check failed, so the op leaves through its frame state."""
+
+
+class Marker:
+    """An object that stands for nothing a Python program can hold."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+NULL = Marker("null")
+UNBOXED = Marker("unboxed")  # From `call.direct`: the callee left its result for `result.load`.
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise Miss
+
+
+# Numbers
+
+
+def plain(function: Evaluator) -> Evaluator:
+    return lambda v, *args: function(*args)
+
+
+def wrapping(function: Evaluator) -> Evaluator:
+    return lambda v, *args: v.ty.wrap(function(*args))
+
+
+def unsigned(function: Evaluator) -> Evaluator:
+    return lambda v, *args: v.ty.wrap(function(*map(v.args[0].ty.unsigned, args)))
+
+
+def checked(function: Evaluator) -> Evaluator:
+    def evaluate(v: Value, *args: int) -> int:
+        result: int = function(*args)
+        require(v.ty.fits(result))
+        return result
+
+    return evaluate
+
+
+def rounding(function: Evaluator) -> Evaluator:
+    """For f32, rounding the f64 result again is harmless after + - * / and sqrt."""
+    return lambda v, *args: v.ty.round(function(*args))
+
+
+def integral(function: Callable[[float], int]) -> Evaluator:
+    return lambda v, x: math.copysign(function(x), x) if math.isfinite(x) else x
+
+
+def power(base: int, exponent: int) -> int:
+    require(exponent >= 0 and (exponent < 128 or abs(base) < 2))
+    return int(base**exponent)
+
+
+def float_divide(x: float, y: float) -> float:
+    return x / y if y else x * math.copysign(math.inf, y)
+
+
+def square_root(x: float) -> float:
+    return math.nan if x < 0 else math.sqrt(x)
+
+
+def int_to_float(ty: Ty, number: int) -> float:
+    """Round once: folding the bits that f64 would drop into a sticky bit protects f32."""
+    dropped = abs(number).bit_length() - 53
+    if ty is F32 and dropped > 0:
+        size = abs(number)
+        size = (size >> dropped | bool(size % (1 << dropped))) << dropped
+        number = size if number > 0 else -size
+    return ty.round(float(number))
+
+
+def float_to_int(v: Value, x: float) -> int:
+    return int(x) if math.isfinite(x) and v.ty.fits(int(x)) else 0
+
+
+def check_index(v: Value, index: int, length: int) -> int:
+    require(-length <= index < length)
+    return index % length
+
+
+@functools.cache
+def libm_function(name: str) -> Any:
+    """The C library's function of this name: the one that CPython and NumPy call."""
+    return getattr(ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None), name)
+
+
+def libm(name: str, ty: Ty, *args: float) -> float:
+    c_type = _C_TYPES[ty]
+    function = libm_function(name + "f" * (ty is F32))
+    function.restype = c_type
+    return float(function(*map(c_type, args)))
+
+
+# Memory
+
+_C_TYPES: dict[Ty, Any] = {
+    I8: ctypes.c_int8,
+    I16: ctypes.c_int16,
+    I32: ctypes.c_int32,
+    I64: ctypes.c_int64,
+    F32: ctypes.c_float,
+    F64: ctypes.c_double,
+}
+
+
+def load(v: Value, address: int) -> Any:
+    return _C_TYPES[v.ty].from_address(address).value
+
+
+def store(v: Value, address: int, item: Any) -> None:
+    _C_TYPES[v.args[1].ty].from_address(address).value = item
+
+
+# Python objects
+
+
+def scalar_class(name: str) -> Any:
+    """The class that `box` and `unbox` call `int`, `float`, `bool`, `complex` or `np.<name>`."""
+    if name.startswith("np."):
+        return getattr(sys.modules["numpy"], name[3:])
+    return getattr(sys.modules["builtins"], name)
+
+
+def make_scalar(name: str, ty: Ty, *parts: Any) -> Any:
+    if name.startswith("np.u"):
+        return scalar_class(name)(ty.unsigned(parts[0]))
+    return scalar_class(name)(*parts)
+
+
+def unbox(v: Value, obj: Any) -> Any:
+    name, _, part = v.attr.partition(":")
+    require(type(obj) is scalar_class(name))
+    if v.ty.is_float:
+        return float(obj.imag if part == "imag" else obj.real)
+    require(name != "int" or v.ty.fits(obj))
+    return v.ty.wrap(int(obj))
+
+
+def check_array(v: Value, obj: Any) -> Any:
+    scalar, rank, unit_stride = v.attr
+    numpy = sys.modules["numpy"]
+    require(type(obj) is numpy.ndarray and obj.dtype is numpy.dtype(scalar_class(scalar)))
+    require(obj.ndim == rank and (not unit_stride or obj.strides[-1] == obj.itemsize))
+    return obj
+
+
+def tuple_item(v: Value, obj: Any) -> Any:
+    index, length = v.attr
+    require(type(obj) is tuple and len(obj) == length)
+    return obj[index]
+
+
+# The fields that `field.load` reads: name -> (the class that has it, its Python attribute).
+FIELDS: dict[str, tuple[type, str]] = {
+    "cell.contents": (types.CellType, "cell_contents"),
+    "function.code": (types.FunctionType, "__code__"),
+    "function.globals": (types.FunctionType, "__globals__"),
+    "function.closure": (types.FunctionType, "__closure__"),
+    "function.defaults": (types.FunctionType, "__defaults__"),
+    "function.kwdefaults": (types.FunctionType, "__kwdefaults__"),
+    "method.function": (types.MethodType, "__func__"),
+    "method.self": (types.MethodType, "__self__"),
+}
+
+
+def field_load(v: Value, obj: Any) -> Any:
+    cls, attribute = FIELDS[v.attr]
+    require(type(obj) is cls)
+    try:
+        found = getattr(obj, attribute)
+    except ValueError:  # An empty cell.
+        return NULL
+    return NULL if found is None and cls is types.FunctionType else found
+
+
+def call_pure(v: Value, function: Any, *args: Any) -> Any:
+    try:
+        return function(*args)
+    except (ArithmeticError, ValueError, TypeError):
+        raise Miss from None
+
+
+def _call(function: Any, *args: Any) -> Any:
+    return function(*args)
+
+
+# The generic operations that `callout` performs, by attribute.
+CALLOUTS: dict[str, Evaluator] = {
+    **{
+        prefix + name: getattr(operator, f"__{prefix}{name}__")
+        for name in (
+            *("add", "sub", "mul", "truediv", "floordiv", "mod", "matmul"),
+            *("lshift", "rshift", "and", "or", "xor"),
+        )
+        for prefix in ("", "i")
+    },
+    **{
+        name: getattr(operator, name)
+        for name in ("neg", "pos", "invert", "lt", "le", "eq", "ne", "gt", "ge")
+    },
+    "getitem": operator.getitem,
+    "setitem": operator.setitem,
+    "contains": operator.contains,
+    "truth": operator.truth,
+    "getattr": getattr,
+    "setattr": setattr,
+    "setcell": lambda cell, item: setattr(cell, "cell_contents", item),
+    "iter": iter,
+    "next": lambda iterator: next(iterator, NULL),
+    "call": _call,
+}
+CALLOUT_RESULTS = {"truth": I1, "contains": I1, "setitem": I1, "setattr": I1, "setcell": I1}

@@ -1,0 +1,146 @@
+"""Check everything that passes may assume about a function."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from backedge.ir import ops
+from backedge.ir.dominators import Dominators
+from backedge.ir.edit import reverse_postorder
+from backedge.ir.graph import Block, Func, Value
+from backedge.ir.text import format_value
+from backedge.ir.types import I1, STATE, VOID, Ty
+
+_SUCCESSORS = {ops.JUMP: 1, ops.BRANCH: 2, ops.RETURN: 0, ops.EXIT: 0}
+
+
+class InvalidIR(Exception):
+    """The function breaks a rule of the IR."""
+
+
+def verify(fn: Func) -> None:
+    fn.analyses.clear()
+    if fn.entry.preds or fn.blocks[0] is not fn.entry:
+        raise InvalidIR(f"{fn.name}: the entry must come first, and nothing may jump to it")
+    for block in fn.blocks:
+        if not hasattr(block, "terminator"):
+            raise InvalidIR(f"{fn.name}: {block} has no terminator")
+    reachable = set(reverse_postorder(fn))
+    if not reachable <= set(fn.blocks):
+        raise InvalidIR(f"{fn.name}: a reachable block is missing from the function")
+    for block in fn.blocks:
+        _require(fn, block.terminator, block in reachable, "its block is unreachable")
+        _check_edges(fn, block)
+    values = _with_floating(fn)
+    for value in values:
+        _check_value(fn, value)
+    _check_users(fn, values)
+    _check_dominance(fn)
+
+
+def _require(fn: Func, value: Value, condition: object, message: str) -> None:
+    if not condition:
+        line = fn.text_lines.get(value)
+        place = f"line {line}" if line else f"{fn.name}: {value.block}: {format_value(value)}"
+        raise InvalidIR(f"{place}: {message}")
+
+
+def _check_edges(fn: Func, block: Block) -> None:
+    end = block.terminator
+    _require(fn, end, _SUCCESSORS.get(end.op) == len(set(block.succs)), "wrong successors")
+    linked = all(succ.preds.count(block) == 1 for succ in block.succs)
+    linked &= all(pred.succs.count(block) == 1 for pred in block.preds)
+    _require(fn, end, linked, "predecessors and successors disagree")
+    for value in block:
+        _require(fn, value, value.block is block, "it names another block")
+    for phi in block.phis:
+        _require(fn, phi, phi.op is ops.PHI, "it is among the phis")
+        _require(fn, phi, len(phi.args) == len(block.preds) > 0, "needs an operand per predecessor")
+    for value in block.values:
+        misplaced = value.op is ops.PHI or value.op.flags & (ops.FLOATS | ops.TERMINATES)
+        _require(fn, value, not misplaced, "it cannot stand here")
+        if value.op is ops.PARAM:
+            in_order = block is fn.entry and value.attr == fn.params.index(value)
+            _require(fn, value, in_order, "params stand in the entry, numbered from 0")
+
+
+def _with_floating(fn: Func) -> list[Value]:
+    values = list(fn.values())
+    seen = set(values)
+    for value in values:
+        for arg in (*value.args, value.state):
+            if arg is not None and arg not in seen:
+                floats = arg.op.flags & ops.FLOATS or (arg.op.pure and value.block is None)
+                intact = arg.op.flags & ops.FLOATS or arg.args
+                _require(fn, value, arg.block is None and floats and intact, f"{arg} is gone")
+                seen.add(arg)
+                values.append(arg)
+    return values
+
+
+def _check_value(fn: Func, value: Value) -> None:
+    op = value.op
+    if op is not ops.FRAME:
+        _require(fn, value, bool(op.flags & ops.EXITS) == bool(value.state), "wrong use of a state")
+    _require(fn, value, value.state is None or value.state.op is ops.FRAME, "that is not a state")
+    signature = op.args
+    if signature and signature[-1] is ...:
+        signature = signature[:-2] + signature[-2:-1] * (len(value.args) - len(signature) + 2)
+    _require(fn, value, len(signature) == len(value.args), "wrong number of operands")
+    shared = value.ty if op.result == ops.T else None
+    for wanted, arg in zip(signature, value.args, strict=True):
+        if wanted in (ops.T, ops.INT, ops.FLOAT):
+            shared = shared or arg.ty
+            _require(fn, value, arg.ty is shared, "operand types differ")
+        _require(fn, value, _accepts(wanted, arg.ty), f"an operand cannot be {arg.ty}")
+        if value.block is not None and arg.block is None:
+            _require(fn, value, arg.op.flags & ops.FLOATS, "only a state may use a recipe")
+    if isinstance(op.result, Ty):
+        _require(fn, value, value.ty is op.result, f"the result must be {op.result}")
+    else:
+        _require(fn, value, value.ty not in (VOID, STATE), "the result needs a type")
+    if op in (ops.SEXT, ops.ZEXT, ops.TRUNC):
+        source = value.args[0].ty
+        grows = value.ty.bits > source.bits
+        legal = value.ty.is_int and value.ty is not source and grows != (op is ops.TRUNC)
+        _require(fn, value, legal and (op is not ops.SEXT or source is not I1), "wrong width")
+    if op is ops.CONST and value.ty.is_int:
+        _require(fn, value, value.ty.fits(value.attr), "the constant does not fit")
+
+
+def _accepts(wanted: Any, ty: Ty) -> bool:
+    if isinstance(wanted, Ty):
+        return ty is wanted
+    if wanted == ops.INT:
+        return ty.is_int
+    return ty.is_float if wanted == ops.FLOAT else ty not in (VOID, STATE)
+
+
+def _check_users(fn: Func, values: list[Value]) -> None:
+    users: dict[Value, Counter[Value]] = {value: Counter() for value in values}
+    for value in values:
+        for arg in value.args if value.state is None else (*value.args, value.state):
+            users[arg][value] += 1
+    for value in values:
+        listed = Counter(value.users)
+        # A state that was made and never used still lists itself, until dead code is removed.
+        stray = [user for user in listed if user not in users and user.block is None]
+        for user in stray:
+            del listed[user]
+        _require(fn, value, listed == users[value], "its list of users is wrong")
+
+
+def _check_dominance(fn: Func) -> None:
+    tree = Dominators(fn)
+    for block in fn.blocks:
+        defined = set(block.phis)
+        for phi in block.phis:
+            for pred, arg in zip(block.preds, phi.args, strict=True):
+                known = arg.block is None or tree.dominates(arg.block, pred)
+                _require(fn, phi, known, f"an operand is not defined at the end of {pred}")
+        for value in (*block.values, block.terminator):
+            for arg in value.inputs():
+                known = arg in defined if arg.block is block else tree.dominates(arg.home, block)
+                _require(fn, value, known, f"it uses {arg} where that is not defined")
+            defined.add(value)

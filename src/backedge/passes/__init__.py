@@ -1,0 +1,1 @@
+"""The optimizer: one module a pass, ordered by the table in `pipeline`."""

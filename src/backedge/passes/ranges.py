@@ -1,0 +1,7 @@
+"""Not written yet."""
+
+from backedge.ir.graph import Func
+
+
+def prove_checks(fn: Func) -> int:
+    return 0
