@@ -1,0 +1,1 @@
+"""Measures Backedge against CPython and Numba. See `python -m benchmarks --help`."""

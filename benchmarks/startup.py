@@ -1,0 +1,112 @@
+"""What a fresh process pays: the wait for its first result, its memory, and the import alone."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from benchmarks.answers import Answer, Invalid, require_equal
+from benchmarks.programs import BACKEDGE, CPYTHON, NUMBA, SIDES
+from benchmarks.results import Session, Table, duration, times
+
+ROOT = Path(__file__).parent.parent
+
+TIME_AN_IMPORT = """
+import sys, time
+start = time.perf_counter()
+import {}
+print(time.perf_counter() - start, *sys.modules)
+"""
+
+
+@cache
+def _bytecode() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="backedge-bench-")
+
+
+def _count_bytecode_files() -> int:
+    return sum(len(files) for _, _, files in os.walk(_bytecode().name))
+
+
+def _python(*arguments: str) -> tuple[float, str]:
+    """Run a process in which every import finds a .pyc file. Return its start time and output."""
+    env = {**os.environ, "PYTHONPYCACHEPREFIX": _bytecode().name}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
+    while True:
+        files = _count_bytecode_files()
+        started = time.clock_gettime(time.CLOCK_MONOTONIC)  # The same clock in every process.
+        done = subprocess.run(
+            [sys.executable, *arguments], cwd=ROOT, env=env, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise Invalid(f"the process ended with status {done.returncode}\n{done.stderr}")
+        if _count_bytecode_files() == files:
+            return started, done.stdout
+
+
+class FirstCall(NamedTuple):
+    wait: float
+    memory: float
+    answer: Answer
+
+
+def _first_call(side: str, name: str) -> FirstCall:
+    started, output = _python("-m", "benchmarks.first_call", side, name)
+    finished, memory, answer = json.loads(output)
+    return FirstCall(finished - started, memory, answer)
+
+
+def first_result(session: Session) -> Table:
+    # Compile the workloads' bytecode now, or each one's first process would have to be repeated.
+    _python("-m", "compileall", "-q", str(ROOT / "benchmarks"))
+
+    def measure(name: str) -> dict[str, float]:
+        rounds = []
+        for _ in range(1 if session.quick else 2):
+            calls = {side: _first_call(side, name) for side in SIDES}
+            require_equal(calls[BACKEDGE].answer, calls[CPYTHON].answer)
+            rounds.append(calls)
+        session.waits[name] = {side: median(r[side].wait for r in rounds) for side in SIDES}
+        return {side: median(r[side].memory for r in rounds) for side in SIDES}
+
+    memory = session.each(session.workloads, measure)
+    waits = session.waits
+    if waits:
+        session.figures["wait"] = median(w[BACKEDGE] / w[NUMBA] for w in waits.values())
+        session.figures["wait cpython"] = median(w[BACKEDGE] / w[CPYTHON] for w in waits.values())
+        session.figures["memory"] = max(m[BACKEDGE] / m[NUMBA] for m in memory.values())
+    rows = [
+        [
+            name,
+            *(duration(wait[side]) for side in SIDES),
+            *(times(wait[BACKEDGE] / wait[side]) for side in (CPYTHON, NUMBA)),
+            *(f"{memory[name][side] / 2**20:.0f} MiB" for side in SIDES),
+        ]
+        for name, wait in waits.items()
+    ]
+    header = ["workload", *SIDES, "of CPython's", "of Numba's", *(f"{s} peak" for s in SIDES)]
+    return Table(header, rows, range(1, len(header)))
+
+
+def import_time(session: Session) -> Table:
+    def measure(package: str) -> float:
+        samples = []
+        for _ in range(3 if session.quick else 7):
+            _, output = _python("-c", TIME_AN_IMPORT.format(package))
+            seconds, *modules = output.split()
+            if package == "backedge" and (heavy := {"llvmlite", "numpy"}.intersection(modules)):
+                raise Invalid(f"importing it loads {' and '.join(sorted(heavy))}")
+            samples.append(float(seconds))
+        return median(samples)
+
+    took = session.each(("numba", "backedge"), measure)
+    if len(took) == 2:
+        session.figures["import"] = took["backedge"] / took["numba"]
+    rows = [[f"`import {package}`", duration(seconds)] for package, seconds in took.items()]
+    return Table(["statement", "time"], rows, range(1, 2))

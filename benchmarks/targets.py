@@ -1,0 +1,63 @@
+"""The floor that each figure must reach and the aim beyond it.
+
+The compiler has one set. The loop optimizer raises some of them and adds its own.
+"""
+
+import operator
+from fractions import Fraction
+from typing import NamedTuple
+
+from benchmarks.results import Table, times
+
+COMPARE = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
+
+
+class Target(NamedTuple):
+    figure: str  # Its key in `Session.figures`.
+    label: str
+    floor: str = ""
+    aim: str = ""
+
+
+STEADY = "steady", "speed against Numba, geometric mean"
+WORST = "steady worst", "speed against Numba, worst workload"
+WAIT = "wait", "wait for the first result, of Numba's, median"
+
+TARGETS = {
+    "compiler": (
+        Target(*STEADY, "≥ 0.7", "≥ 1.0"),
+        Target(*WORST, "≥ 0.25", "≥ 0.6"),
+        Target(*WAIT, "≤ 1/2", "≤ 1/4"),
+        Target("memory", "peak memory, of Numba's, worst workload", "< 1"),
+        Target("call", "time of a call, of Numba's", "≤ 1/2"),
+        Target("call cpython", "time of a call, of CPython's", aim="≤ 1"),
+        Target("import", "time to import, of Numba's", "≤ 1/10", "≤ 1/30"),
+        Target("scaling", "compile time at ten times the length, worst shape", "≤ 15", "≤ 10"),
+    ),
+    "optimizer": (
+        Target(*STEADY, "≥ 1.0", "≥ 1.5"),
+        Target(*WORST, "≥ 0.6", "≥ 1.0"),
+        Target("optimizer", "speed against no optional passes, geometric mean", "≥ 1.3", "≥ 3"),
+        Target("optimizer worst", "speed against no optional passes, worst workload", "≥ 0.9"),
+        Target(*WAIT, "≤ 1/3"),
+        Target("wait cpython", "wait for the first result, of CPython's, median", aim="< 1"),
+    ),
+}
+
+
+def _judged(value: float, bound: str) -> str:
+    if not bound:
+        return ""
+    sign, limit = bound.split()
+    return f"{bound}: {'met' if COMPARE[sign](value, float(Fraction(limit))) else 'MISSED'}"
+
+
+def summary(figures: dict[str, float]) -> Table:
+    """Each figure that was measured, beside its floor and aim."""
+    rows = [
+        [part, target.label, times(value), _judged(value, target.floor), _judged(value, target.aim)]
+        for part, targets in TARGETS.items()
+        for target in targets
+        if (value := figures.get(target.figure)) is not None
+    ]
+    return Table(["target of the", "figure", "measured", "floor", "aim"], rows, range(2, 3))

@@ -1,0 +1,77 @@
+"""The benchmark's own logic: it must not time a wrong answer or misjudge a figure."""
+
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks import publish, scaling, targets
+from benchmarks.answers import answer_of, difference
+from benchmarks.programs import CPYTHON
+from benchmarks.results import Session
+from benchmarks.runner import Runner
+
+
+@pytest.mark.parametrize(
+    ("found", "expected", "message"),
+    [
+        (0.0, -0.0, "result has another value"),
+        (1.0, np.nextafter(1.0, 2.0).item(), "result has another value"),
+        (1.5, np.float64(1.5), "result is float, not numpy.float64"),
+        ((1, 2), (1, np.int32(2)), "result[1] is int, not numpy.int32"),
+        ((1, 2, 3), (1, 2), "result has another value"),
+        ([1], (1,), "result is list, not tuple"),
+        (np.zeros((2, 3)), np.zeros((3, 2)), "result has another value"),
+        (np.zeros(2), -np.zeros(2), "result has another value"),
+        (
+            np.zeros(2),
+            np.zeros(2, np.int64),
+            "result is numpy.ndarray of float64, not numpy.ndarray of int64",
+        ),
+    ],
+)
+def test_answers_differ_by_type_or_by_one_bit(found, expected, message):
+    assert difference(answer_of(found, ()), answer_of(expected, ())) == message
+
+
+def test_an_answer_from_another_process_equals_its_own():
+    answer = answer_of((np.arange(3), float("nan"), None), (np.float32(2), [1]))
+    assert difference(json.loads(json.dumps(answer)), answer) is None
+
+
+def test_a_wrong_store_to_an_argument_gets_no_time(tmp_path):
+    program = tmp_path / "stores.py"
+    program.write_text("def make(): return ([0],)\ndef run(a): a[0] += 1\n")
+    expected = {"right": answer_of(None, ([1],)), "wrong": answer_of(None, ([2],))}
+    session = Session([], [], quick=True)
+
+    took = session.each(expected, lambda name: Runner(program, CPYTHON, expected[name]).call())
+
+    assert list(took) == ["right"]
+    assert session.failures == [
+        "wrong: the answer is not CPython's: arguments[0][0] has another value"
+    ]
+
+
+def test_figures_are_judged_in_the_right_direction():
+    rows = targets.summary({"steady": 1.2, "import": 0.05}).rows
+    assert [row[2:] for row in rows] == [
+        ["1.20x", "≥ 0.7: met", "≥ 1.0: met"],
+        ["0.050x", "≤ 1/10: met", "≤ 1/30: MISSED"],
+        ["1.20x", "≥ 1.0: met", "≥ 1.5: MISSED"],
+    ]
+
+
+@pytest.mark.parametrize("shape", scaling.SHAPES)
+def test_the_long_functions_give_finite_answers(shape):
+    names = {}
+    exec(scaling.source(shape, scaling.LONG), names)
+    a, b, n = names["make"]()
+    assert np.isfinite([*names["run"](a, b, n), *b]).all()
+
+
+def test_writing_replaces_only_what_is_between_the_markers():
+    page = "a\n<!-- begin x -->\nold\n<!-- end x -->\nb\n"
+    assert publish.fill(page, {"x": "new"}) == "a\n<!-- begin x -->\n\nnew\n\n<!-- end x -->\nb\n"
+    with pytest.raises(ValueError, match="begin y"):
+        publish.fill(page, {"y": "new"})
