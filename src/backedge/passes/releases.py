@@ -1,7 +1,136 @@
-"""Not written yet."""
+"""Remove the releases that cannot free anything, so that they no longer clobber the heap.
 
-from backedge.ir.graph import Func
+    before                                  after
+    head: %old = phi undef, %g              head: %old = phi undef, %g
+          %g = lookup <globals>, <table>          %g = lookup <globals>, <table>
+          release %old                            keep %old
+
+Letting go of an object can run a finalizer, and that can change anything. It cannot if the object
+is a number or if something else still holds it: the code's constants, the caller, another
+variable, or the place that it was loaded from. Such a place holds it for as long as nothing writes
+to the heap and its own holder lives. Releases are themselves such writes, so the search starts by
+assuming that they all go, and brings back those that it must. A loaded object is still kept until
+the same point, because pointers into it may be in use until there.
+
+CinderX borrows references from containers in the same way, until the next write to them.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from backedge.ir import ops
+from backedge.ir.dominators import dominators
+from backedge.ir.edit import remove_unreachable
+from backedge.ir.graph import Block, Func, Value
+
+MAX_SOURCES = 200  # How many values are searched for where one released object comes from.
+
+_NUMBERS = (ops.BOX, ops.CALL_PURE)
+_BINDING_LOADS = (ops.LOOKUP, ops.FIELD_LOAD, ops.ATTR_LOAD)
+
+# (value, a block that dominates the phis passed on the way to it, whether it must itself be alive)
+_Lead = tuple[Value, Block | None, bool]
+
+
+class _Sources(NamedTuple):
+    """How a released object is known to be held."""
+
+    steps: list[Value]  # The phis, tuples and loads between the object and its holders.
+    loaded: bool  # It was loaded from somewhere,
+    rebindable: bool  # and a write could have taken it away from there.
 
 
 def remove_releases(fn: Func) -> int:
-    return 0
+    releases = [v for block in fn.blocks for v in block.values if v.op is ops.RELEASE]
+    if not releases:
+        return 0
+    remove_unreachable(fn)
+    candidates = {r: found for r in releases if r.block and (found := _trace(fn, r))}
+    if any(sources.rebindable for sources in candidates.values()):
+        _drop_rebound(fn, candidates)
+    for release, sources in candidates.items():
+        if sources.loaded:
+            release.become(ops.KEEP, release.args[:1])
+        else:
+            release.remove()
+    return len(candidates)
+
+
+def is_permanent(fn: Func, value: Value) -> bool:
+    """Whether an object outlives the function whatever that does."""
+    return value.block is None or (value.op is ops.PARAM and not fn.owns_params)
+
+
+def _trace(fn: Func, release: Value) -> _Sources | None:
+    """Follow the object back to things that hold it. None if on some path nothing does."""
+    released, *held = release.args
+    tree = dominators(fn)
+    steps = []
+    loaded = rebindable = False
+    sources: list[_Lead]
+    work: list[_Lead] = [(released, None, False)]
+    seen = set(work)
+    for value, top, is_holder in work:
+        op = value.op
+        if is_permanent(fn, value) or (op in _NUMBERS and not is_holder):
+            continue
+        # Behind a phi may be what the held value was on an earlier trip round a loop.
+        current = top is None or (top is not value.home and tree.dominates(value.home, top))
+        if current and value in held:
+            continue
+        if op is ops.PHI:
+            top = tree.common(top or value.home, value.home)
+            sources = [(arg, top, is_holder) for arg in value.args]
+        elif op is ops.NEW_TUPLE and not is_holder:
+            sources = [(arg, top, False) for arg in value.args]
+        elif op is ops.TUPLE_ITEM or op in _BINDING_LOADS:
+            loaded, rebindable = True, rebindable or op in _BINDING_LOADS
+            sources = [(value.args[0], top, True)]
+        else:
+            return None
+        steps.append(value)
+        for source in sources:
+            if source not in seen:
+                seen.add(source)
+                work.append(source)
+        if len(work) > MAX_SOURCES:
+            return None
+    return _Sources(steps, loaded, rebindable)
+
+
+def _drop_rebound(fn: Func, candidates: dict[Value, _Sources]) -> None:
+    """Take out the candidates whose object may have lost its holder since it was loaded.
+
+    A forward analysis over the set of *stale* values: those that a write has followed.
+    """
+    bit: dict[Value, int] = {}
+    for sources in candidates.values():
+        for step in sources.steps if sources.rebindable else ():
+            bit.setdefault(step, 1 << len(bit))
+    stale_at_end = [0] * fn.block_count
+    changed = True
+    while changed:
+        changed = False
+        for block in fn.blocks:
+            stale = 0
+            for index, pred in enumerate(block.preds):
+                before = after = stale_at_end[pred.id]
+                for phi in block.phis:
+                    if phi in bit:
+                        after = _with(after, bit[phi], before & bit.get(phi.args[index], 0))
+                stale |= after
+            for value in block.values:
+                if value in bit:
+                    stale = _with(stale, bit[value], any(stale & bit.get(a, 0) for a in value.args))
+                elif value.op.writes & ops.BINDINGS:
+                    found = candidates.get(value)
+                    if found is None or (found.rebindable and stale & bit[value.args[0]]):
+                        candidates.pop(value, None)
+                        stale = -1
+            changed |= stale != stale_at_end[block.id]
+            stale_at_end[block.id] = stale
+
+
+def _with(bits: int, bit: int, present: int) -> int:
+    return bits | bit if present else bits & ~bit

@@ -1,7 +1,170 @@
-"""Not written yet."""
+"""Take the poll out of counted inner loops, so that LLVM can vectorise them.
 
-from backedge.ir.graph import Func
+    before                              after
+    head: %k = phi %a, %next            strip: %from = phi %a, %stop
+          poll i64 16 [state %k]               %stop = min %b, %from + STRIP
+          branch (lt %k, %b)                   poll (%stop - %from) * weight [state %from]
+              -> body, exit             head:  %k = phi %from, %next
+                                               branch (lt %k, %stop) -> body, more
+                                        more:  branch (ne %stop, %b) -> strip, exit
+
+The strips make the same trips in the same order, and each starts at the top of a trip, where the
+poll's state is valid. The header runs once more for each strip, so it must have no effects. A
+strip is bounded, and so is the wait for a signal handler or another thread. This is the loop strip
+mining of HotSpot's C2.
+
+A loop that is known to be short needs no strips: the loop around it pays for all its trips. Any
+other loop keeps its poll, which is charged for the size of its body.
+"""
+
+from __future__ import annotations
+
+from backedge.analysis.forms import Form
+from backedge.analysis.induction import Counter, Induction, comparison
+from backedge.analysis.loops import Loop, Loops, canonical_loops
+from backedge.ir import ops
+from backedge.ir.builder import Builder
+from backedge.ir.dominators import dominators
+from backedge.ir.edit import split_edge, substitute
+from backedge.ir.graph import Func, Value
+from backedge.ir.types import I64
+
+# In units of cost, which are about one op each. The back end really polls once in 2**21.
+STRIP_COST = 1 << 20
+SHORT_STRIP_COST = 1 << 13  # A strip is paid for in advance, and a `break` gets no refund.
+SHORT_LOOP_COST = 1 << 14
+SLOW_OP_COST = 32
+MIN_STRIP = 16  # Trips. A body that allows fewer is too big to notice its poll.
+MAX_STEP = 1 << 32
+
+_SLOW = (ops.LIBM, ops.CALL_PURE)
 
 
 def strip_mine(fn: Func) -> int:
-    return 0
+    forest = canonical_loops(fn)
+    short: dict[Loop, int] = {}  # What all the trips cost, for loops that need no poll.
+    strips = []
+    for loop in forest.inner_first:
+        poll = loop.poll
+        if poll is None:
+            continue
+        weight = _weight(loop, forest) + sum(short.get(child, 0) for child in loop.children)
+        poll.set_arg(0, fn.i64(weight))
+        if any(child not in short for child in loop.children):
+            continue
+        if loop.writes() & ~ops.DATA:
+            fn.note(loop.origin, "loop", "polls on every trip, because it calls into CPython")
+            continue
+        counter = Induction(loop).counter
+        trips = counter and counter.trips
+        if trips is not None and (trips + 1) * weight <= SHORT_LOOP_COST:
+            short[loop] = (trips + 1) * weight
+        elif counter and (length := _strip_length(loop, counter, weight)):
+            strips.append((loop, counter, length, weight))
+        else:
+            fn.note(loop.origin, "loop", "polls on every trip, because its trips cannot be counted")
+    for loop in short:
+        fn.note(loop.origin, "loop", "short enough to need no poll")
+        loop.header.values[0].remove()
+    for loop, counter, length, weight in strips:
+        fn.note(loop.origin, "loop", f"polls once in {length:,} trips")
+        _cut_into_strips(loop, counter, length, weight)
+    return len(short) + len(strips)
+
+
+def _weight(loop: Loop, forest: Loops) -> int:
+    """What one trip costs at most, without inner loops."""
+    own = [block for block in loop.blocks if forest.of(block) is loop]
+    slow = sum(value.op in _SLOW for block in own for value in block.values)
+    return sum(len(block.values) + 1 for block in own) + slow * SLOW_OP_COST
+
+
+def _strip_length(loop: Loop, counter: Counter, weight: int) -> int | None:
+    """How many trips a strip makes, if the loop can be cut into strips."""
+    header = loop.header
+    if counter.block is not header or any(v.op.flags & ops.EFFECT for v in header.values[1:]):
+        return None
+    compared = comparison(header.terminator.args[0], counter.body is header.succs[0])
+    if compared is None or compared[0] not in (ops.LT, ops.LE) or counter.phi.ty is not I64:
+        return None
+    if counter.tested.ty is not I64 or not _advances(loop, counter):
+        return None
+    breaks = any(b is not header and to.terminator.op is not ops.EXIT for b, to in loop.exits())
+    most = (SHORT_STRIP_COST if breaks else STRIP_COST) // weight
+    length = 1 << most.bit_length() >> 1  # A power of two leaves vector loops no remainder.
+    lead = (counter.first - Form.of(counter.start)).const  # Of `tested` over the phi.
+    return length if length >= MIN_STRIP and abs(lead) < MIN_STRIP else None
+
+
+def _advances(loop: Loop, counter: Counter) -> bool:
+    """Whether every trip brings the counter nearer to its bound."""
+    if counter.finite:
+        return abs(counter.stride) <= MAX_STEP
+    step = _variable_step(counter)
+    if step is None:
+        return False
+    zero = loop.header.fn.i64(0)
+    wanted = (ops.LT, zero, step) if counter.rising else (ops.LT, step, zero)
+    tree = dominators(loop.header.fn)
+    return any(
+        user.op is ops.GUARD and tree.dominates(user.home, loop.preheader)
+        for test in step.users
+        if comparison(test, True) == wanted
+        for user in test.users
+    )
+
+
+def _variable_step(counter: Counter) -> Value | None:
+    step = counter.step
+    atom = next(step.atoms(), None)
+    return atom if atom and step == Form.of(atom) and atom.ty is I64 else None
+
+
+def _cut_into_strips(loop: Loop, counter: Counter, length: int, weight: int) -> None:
+    header, preheader = loop.header, loop.preheader
+    fn = header.fn
+    poll, branch = header.values[0], header.terminator
+    compared = comparison(branch.args[0], counter.body is header.succs[0])
+    assert compared is not None and poll.state is not None
+
+    strip = split_edge(preheader, header)
+    entry = header.preds.index(strip)
+    starts = {phi: strip.add_phi(phi.ty, [phi.args[entry]], phi.origin) for phi in header.phis}
+    for phi, start in starts.items():
+        phi.set_arg(entry, start)
+    build = Builder(strip, origin=poll.origin)
+    stop, cost = _emit_extent(build, counter, starts[counter.phi], length, weight)
+    build.emit(ops.POLL, cost, state=substitute(fn, poll.state, dict(starts)))
+    poll.remove()
+
+    ends = (counter.tested, stop) if counter.rising else (stop, counter.tested)
+    branch.set_arg(0, Builder.before(branch).emit(compared[0], *ends))
+    more = split_edge(header, counter.exit)
+    if header.succs[0] is more:
+        header.succs.reverse()
+        branch.attr = None if branch.attr is None else 1 - branch.attr
+    unfinished = Builder(more, origin=poll.origin).emit(ops.NE, stop, counter.bound)
+    again = fn.new(ops.BRANCH, [unfinished], attr=0.01, origin=poll.origin)
+    more.terminate(again, strip, counter.exit)
+    # Reading the counter as `stop` saves LLVM from working out its last value.
+    lands_on_stop = counter.step.number in (1, -1) and not counter.inclusive
+    for phi, start in starts.items():
+        start.add_arg(stop if lands_on_stop and phi is counter.tested else phi)
+
+
+def _emit_extent(
+    build: Builder, counter: Counter, start: Value, length: int, weight: int
+) -> tuple[Value, Value]:
+    """The bound of the strip that begins at `start`, and its cost. Nothing here overflows."""
+    emit, i64 = build.emit, build.fn.i64
+    nearer, further, end = (ops.MIN, ops.MAX, I64.max)
+    if not counter.rising:
+        nearer, further, end = (ops.MAX, ops.MIN, I64.min)
+    step = _variable_step(counter) or i64(counter.stride)
+    step = emit(nearer, step, i64(MAX_STEP if counter.rising else -MAX_STEP))
+    span = emit(ops.MUL, step, i64(length))
+    reach = emit(ops.ADD, emit(nearer, start, emit(ops.SUB, i64(end), span)), span)
+    stop = emit(nearer, reach, counter.bound)
+    distance = emit(ops.SUB, emit(further, stop, start), start)
+    trips = distance if step.int_value == 1 else emit(ops.FLOORDIV, distance, step)
+    return stop, emit(ops.MUL, trips, i64(weight))

@@ -1,0 +1,65 @@
+"""Remove phis that choose nothing, and phis that repeat another.
+
+    phi x, x, <itself>      ->  x
+    phi undef, x            ->  x, if x is known on every path to the block
+    i = phi a, (add i, s)
+    j = phi a, (add j, s)   ->  i
+
+In a reducible graph every redundant cycle of phis contains a trivial one (Aycock and Horspool), so
+following the users of each removed phi dissolves whole cycles.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+
+from backedge.ir import ops
+from backedge.ir.dominators import dominators
+from backedge.ir.graph import Func, Value
+
+_ADDS = (ops.ADD, ops.ADD_EXACT, ops.ADD_OVF)
+
+
+def sole_operand(phi: Value, ignore_undef: bool = False) -> Value | None:
+    """The only value that a phi can take."""
+    found = None
+    for arg in phi.args:
+        if arg is not phi and arg is not found and not (ignore_undef and arg.op is ops.UNDEF):
+            if found is not None:
+                return None
+            found = arg
+    return found
+
+
+def simplify_phis(fn: Func, replace: Callable[[Value, Value], None]) -> None:
+    """Call `replace(phi, equal value)` for each phi that can go. All blocks must be reachable."""
+    work = [phi for block in reversed(fn.blocks) for phi in block.phis]
+    while work:
+        phi = work.pop()
+        found = phi.block and (sole_operand(phi) or _sole_defined_operand(fn, phi))
+        if found:
+            work += [user for user in phi.users if user.op is ops.PHI]
+            replace(phi, found)
+    for block in fn.blocks:
+        if len(block.phis) > 1:
+            seen: dict[Hashable, Value] = {}
+            for phi in list(block.phis):
+                twin = seen.setdefault(_recurrence(phi), phi)
+                if twin is not phi:
+                    replace(phi, twin)
+
+
+def _sole_defined_operand(fn: Func, phi: Value) -> Value | None:
+    found = sole_operand(phi, ignore_undef=True)
+    if found is None or found.block is None:
+        return found
+    above = found.block is not phi.block and dominators(fn).dominates(found.block, phi.home)
+    return found if above else None
+
+
+def _recurrence(phi: Value) -> Hashable:
+    """The operands, with the phi's own name left out of them."""
+    return tuple(
+        None if arg is phi else (arg.args[1],) if arg.op in _ADDS and arg.args[0] is phi else arg
+        for arg in phi.args
+    )

@@ -1,0 +1,106 @@
+import pytest
+
+from backedge.ir import ops
+from backedge.ir.interpreter import Host, Interpreter
+from backedge.ir.types import I64
+from backedge.passes import strip_mine as module
+from backedge.passes.strip_mine import strip_mine
+from tests.passes.text_ir import after, depths, named
+
+
+def loop(test="lt %k, %b", step="add.ovf %k, i64 1 [%s]", start="%a", before="", header=""):
+    return f"""
+    func f {{
+    b0:
+      %a: i64 = param {{0}}
+      %b: i64 = param {{1}}
+      %step: i64 = param {{2}}
+      %entry: state = state %a {{'entry'}}
+      {before}
+      jump -> head
+    head:
+      %k: i64 = phi b0: {start}, body: %next
+      %t: i64 = phi b0: i64 0, body: %u
+      %s: state = state %k, %t {{'loop'}}
+      poll i64 16 [%s]
+      {header}
+      %c: i1 = {test}
+      branch %c -> body, done
+    body:
+      %next: i64 = {step}
+      %m: i64 = mul %t, i64 3
+      %u: i64 = add %m, %k
+      jump -> head
+    done:
+      %r: i64 = xor %t, %k
+      return %r
+    }}"""
+
+
+@pytest.fixture(autouse=True)
+def short_strips(monkeypatch):
+    monkeypatch.setattr(module, "STRIP_COST", 200)
+
+
+UP = [(0, 0), (5, -9), (0, 16), (0, 17), (-3, 100), (I64.max - 40, I64.max), (I64.max, I64.min)]
+UP += [(I64.min, I64.min + 70), (I64.max - 3, I64.max - 1)]
+
+
+@pytest.mark.parametrize("compare", ["lt", "le"])
+@pytest.mark.parametrize("stride", [1, 3, -1, -2])
+def test_strips_make_the_same_trips(compare, stride):
+    test = f"{compare} %k, %b" if stride > 0 else f"{compare} %b, %k"
+    calls = [(a, b, 0) if stride > 0 else (~a, ~b, 0) for a, b in UP]
+    fn = after(strip_mine, loop(test, f"add.ovf %k, i64 {stride} [%s]"), *calls)
+    assert (depths(fn, "poll"), depths(fn, "xor"), depths(fn, "add.ovf")) == ([1], [0], [2])
+
+
+def test_a_counter_tested_after_its_increment():
+    text = loop("lt %j, %b", header="%j: i64 = add.ovf %k, i64 2 [%s]")
+    fn = after(strip_mine, text, *[(a, b, 0) for a, b in UP])
+    assert depths(fn, "add.ovf") == [2, 2]
+
+
+def test_a_step_that_a_guard_proves_positive():
+    guard = "%up: i1 = lt i64 0, %step\nguard %up [%entry]"
+    calls = [(a, b, step) for a, b in UP for step in (0, 1, 3, 2**40, I64.max)]
+    fn = after(strip_mine, loop(step="add.ovf %k, %step [%s]", before=guard), *calls)
+    assert depths(fn, "add.ovf") == [2]
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"step": "add.ovf %k, %step [%s]"},
+        {"step": "mul.ovf %k, i64 2 [%s]"},
+        {"test": "ne %k, %b"},
+        {"header": "keep obj <None>"},
+        {"header": "release obj <None>"},
+    ],
+    ids=["step-may-be-0", "uncounted", "may-miss-its-bound", "effect-in-header", "clobber"],
+)
+def test_other_loops_keep_a_poll_that_pays_for_the_body(shape):
+    fn = after(strip_mine, loop(**shape), (1, 9, 2))
+    (poll,) = named(fn, "poll")
+    assert len(poll.block.phis) == 2 and poll.block.terminator.op is ops.BRANCH
+    assert poll.args[0].int_value == 7 + ("header" in shape)
+
+
+def test_a_short_loop_needs_no_poll():
+    assert not named(after(strip_mine, loop("lt %k, i64 9", start="i64 0"), (0, 0, 0)), "poll")
+
+
+def test_each_strip_polls_with_the_state_of_its_first_trip():
+    class LeaveAtThirdPoll(Host):
+        polls = 0
+
+        def must_fail(self, check):
+            self.polls += check.op is ops.POLL
+            return self.polls == 3
+
+    fn = after(strip_mine, loop())
+    departure = Interpreter(host=LeaveAtThirdPoll()).run(fn, (0, 100, 0))
+    total = 0
+    for k in range(32):
+        total = total * 3 + k
+    assert departure.frames == [("loop", [32, total])]
