@@ -71,8 +71,9 @@ def _with_floating(fn: Func) -> list[Value]:
     for value in values:
         for arg in (*value.args, value.state):
             if arg is not None and arg not in seen:
-                floats = arg.op.flags & ops.FLOATS or (arg.op.pure and value.block is None)
-                intact = arg.op.flags & ops.FLOATS or arg.args
+                recipe = (arg.op.pure or arg.op.flags & ops.ALLOCATES) and value.block is None
+                floats = arg.op.flags & ops.FLOATS or recipe
+                intact = arg.op.flags & (ops.FLOATS | ops.ALLOCATES) or arg.args
                 _require(fn, value, arg.block is None and floats and intact, f"{arg} is gone")
                 seen.add(arg)
                 values.append(arg)
@@ -82,7 +83,8 @@ def _with_floating(fn: Func) -> list[Value]:
 def _check_value(fn: Func, value: Value) -> None:
     op = value.op
     if op is not ops.FRAME:
-        _require(fn, value, bool(op.flags & ops.EXITS) == bool(value.state), "wrong use of a state")
+        leaves = bool(op.flags & ops.EXITS) and value.block is not None
+        _require(fn, value, leaves == bool(value.state), "wrong use of a state")
     _require(fn, value, value.state is None or value.state.op is ops.FRAME, "that is not a state")
     signature = op.args
     if signature and signature[-1] is ...:
