@@ -11,14 +11,17 @@ any other that splits an edge. LLVM removes them for nothing.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from backedge.ir import ops
 from backedge.ir.edit import absorb_successor, remove_unreachable
-from backedge.ir.graph import Block, Func
+from backedge.ir.graph import Block, Func, Value
 
 
 def simplify_cfg(fn: Func) -> int:
     """The blocks must be listed in reverse postorder, and are again afterwards."""
-    headers = _loop_headers(fn)
+    headers = loop_headers(fn)
     changes = 0
     for block in reversed(fn.blocks):
         if len(block.succs) == 2:
@@ -35,7 +38,8 @@ def simplify_cfg(fn: Func) -> int:
     return changes
 
 
-def _loop_headers(fn: Func) -> set[Block]:
+def loop_headers(fn: Func) -> set[Block]:
+    """The targets of back edges, given blocks in reverse postorder. It needs no dominators."""
     seen, headers = set(), set()
     for block in fn.blocks:
         seen.add(block)
@@ -45,23 +49,48 @@ def _loop_headers(fn: Func) -> set[Block]:
     return headers
 
 
+class Diamond(NamedTuple):
+    """A branch whose two sides run straight to the same join."""
+
+    fork: Block
+    arms: tuple[list[Block], list[Block]]  # If true, and if false. One may have no blocks.
+    join: Block
+
+    def operands(self, side: int) -> list[Value]:
+        """What the join's phis take from one side."""
+        return self.join.phi_args([self.fork, *self.arms[side]][-1])
+
+    def values(self) -> list[Value]:
+        return [v for arm in self.arms for block in arm for v in (*block.phis, *block.values)]
+
+    def collapse(self, operands: Sequence[Value]) -> None:
+        """Jump from the fork to the join with these operands. The arms must have been emptied."""
+        self.fork.jump(self.fork.succs[0])
+        last = [self.fork, *self.arms[0]][-1]
+        index = self.join.preds.index(last)
+        for phi, operand in zip(self.join.phis, operands, strict=True):
+            phi.set_arg(index, operand)
+        for block in self.arms[1]:
+            _retire(block)
+
+
+def diamond_at(fork: Block) -> Diamond | None:
+    arms: tuple[list[Block], list[Block]] = ([], [])
+    ends = []
+    for arm, block in zip(arms, fork.succs, strict=True):
+        while len(block.preds) == len(block.succs) == 1:
+            arm.append(block)
+            (block,) = block.succs
+        ends.append(block)
+    return Diamond(fork, arms, ends[0]) if ends[0] is ends[1] else None
+
+
 def _drop_idle_branch(block: Block) -> bool:
     """Jump, if both arms do nothing on their way to the same place with the same values."""
-    ends = []
-    for arm in block.succs:
-        source = block
-        while len(arm.preds) == len(arm.succs) == 1 and not (arm.values or arm.phis):
-            source, arm = arm, arm.succs[0]
-        ends.append((source, arm))
-    (left, join), (right, other) = ends
-    if join is not other or join.phi_args(left) != join.phi_args(right):
+    diamond = diamond_at(block)
+    if diamond is None or diamond.values() or diamond.operands(0) != diamond.operands(1):
         return False
-    dropped = block.succs[1]
-    block.jump(block.succs[0])
-    while dropped is not join:
-        (following,) = dropped.succs
-        _retire(dropped)
-        dropped = following
+    diamond.collapse(diamond.operands(0))
     return True
 
 
