@@ -95,17 +95,17 @@ class _Numbering:
         self.changes = 0
 
     def run(self) -> int:
-        decided = []
         for block in self.tree.preorder:
             self.memory.enter(block)
             self.conditions.enter(block)
             block.values = [value for value in block.values if self.keeps(value, block)]
             self.memory.at_end[block] = self.memory.now
             self.settle_phi_operands(block)
-            if len(block.succs) == 2 and self.settle_test(block.terminator):
-                decided.append(block)
-        for block in decided:
-            fold_branch(block)
+            if len(block.succs) == 2:
+                self.settle_test(block.terminator)
+        for block in self.tree.preorder:
+            if len(block.succs) == 2:
+                self.changes += fold_branch(block)
         remove_unreachable(self.fn)
         return self.changes
 
@@ -152,15 +152,13 @@ class _Numbering:
         self.changes += 1
         return False
 
-    def settle_test(self, user: Value) -> bool:
+    def settle_test(self, user: Value) -> None:
         """Make the first operand a constant, if it is a condition whose outcome is known here."""
         test = user.args[0]
         truth = self.conditions.truth(test) if test.ty is I1 else None
-        if truth is None:
-            return False
-        user.set_arg(0, self.fn.const(I1, truth))
-        self.changes += 1
-        return True
+        if truth is not None:
+            user.set_arg(0, self.fn.const(I1, truth))
+            self.changes += 1
 
     def settle_phi_operands(self, block: Block) -> None:
         """`a and b` passes on `a` where that is false. As a constant, it lets split-if go on."""
