@@ -19,16 +19,16 @@ loop, and of loops beside or inside it, keeps the right blocks. Those around it 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from backedge.analysis.loops import Loop
+from backedge.analysis.loops import Loop, canonical_loops
 from backedge.ir import ops
 from backedge.ir.builder import fold
-from backedge.ir.edit import reverse_postorder, split_edge, substitute
-from backedge.ir.graph import Block, Value
+from backedge.ir.edit import remove_unreachable, reverse_postorder, split_edge, substitute
+from backedge.ir.graph import Block, Func, Value
 from backedge.ir.types import VOID
-from backedge.passes.ssa_repair import repair_ssa
+from backedge.passes.ssa_repair import merge_compares, repair_ssa
 
 
 class Copy(NamedTuple):
@@ -115,8 +115,8 @@ class Cloner:
         self._settled.update(copy.blocks.values())
         return copy
 
-    def finish(self) -> None:
-        """Give each use after the region the value from whichever copy ran last."""
+    def finish(self) -> list[Value]:
+        """Give each use after the region the value from whichever copy ran last, by these phis."""
         definitions = {}
         for block in self.blocks:
             copies = [copy for copy in self.copies if block in copy.blocks]
@@ -124,9 +124,10 @@ class Cloner:
                 if value.users and copies:
                     sites = {copy.blocks[block]: copy.values[value] for copy in copies}
                     definitions[value] = {block: value, **sites}
-        repair_ssa(definitions, self._settled)
+        phis = repair_ssa(definitions, self._settled)
         if self.verifying:
             self._verify()
+        return phis
 
     def _carries(self, pred: Block) -> bool:
         """Whether an edge brings the region's own values back to it, by way of other blocks.
@@ -201,7 +202,7 @@ def peel_loop(loop: Loop) -> Copy:
     """Peel the first trip. If that never reaches the back edge, the loop becomes unreachable."""
     cloner = Cloner(loop.blocks)
     copy = peel_trip(cloner, loop)
-    cloner.finish()
+    merge_compares(cloner.finish())
     return copy
 
 
@@ -220,5 +221,67 @@ def version_loop(loop: Loop, test: Value) -> Copy:
     fork.terminate(fn.new(ops.BRANCH, [test], origin=loop.origin), if_true, if_false)
     cloner = Cloner(loop.blocks)
     copy = cloner.copy([if_false], closed=True)
-    cloner.finish()
+    merge_compares(cloner.finish())
     return copy
+
+
+Edit = Callable[[], None]
+
+
+def reshape_loops(fn: Func, plan: Callable[[Loop], Edit | None]) -> int:
+    """Ask `plan` about each loop, inner ones first, and make the edits that it returns.
+
+    All loops that do not contain each other are planned from one analysis, so the forest is built
+    once for each level of nesting, not for each loop. Later loops are edited first: a plan can
+    name values of the loops before it, and those must be in place to be repaired.
+    """
+    planned: set[Block] = set()
+    count = 0
+    waiting = True
+    while waiting:
+        waiting = False
+        edits = []
+        changing: set[Loop] = set()
+        for loop in canonical_loops(fn).inner_first:
+            if not changing.isdisjoint(loop.children):
+                changing.add(loop)
+                waiting = True
+            elif loop.header not in planned:
+                planned.add(loop.header)
+                edit = plan(loop)
+                if edit is not None:
+                    changing.add(loop)
+                    edits.append(edit)
+        for edit in edits:
+            edit()
+        if edits:
+            remove_unreachable(fn)
+        count += len(edits)
+    return count
+
+
+def copy_cost(blocks: Sequence[Block]) -> int:
+    """The ops in a copy of the blocks. Jumps are free."""
+    return sum(len(block.values) + (len(block.succs) != 1) for block in blocks)
+
+
+def calls_or_allocates(loop: Loop) -> bool:
+    """Whether a trip does something beside which the loop's own overhead is nothing."""
+    return any(
+        value.op.flags & (ops.RAISES | ops.ALLOCATES) or value.op is ops.CALL_PURE
+        for block in loop.blocks
+        for value in block.values
+    )
+
+
+class Budget:
+    """How many ops a pass may add to a function: a fixed allowance, and its own size again."""
+
+    def __init__(self, fn: Func, allowance: int) -> None:
+        self.left = allowance + copy_cost(fn.blocks)
+
+    def spend(self, cost: int) -> bool:
+        if cost > self.left:
+            return False
+        self.left -= cost
+        return True

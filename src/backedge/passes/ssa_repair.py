@@ -19,19 +19,24 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Mapping
 
 from backedge.ir import ops
+from backedge.ir.builder import Builder
 from backedge.ir.edit import rewrite_inputs, use_blocks
 from backedge.ir.graph import Block, Value
+from backedge.ir.types import I1
 
 Definitions = Mapping[Block, Value]
 
 
-def repair_ssa(definitions: Mapping[Value, Definitions], settled: Container[Block] = ()) -> None:
+def repair_ssa(
+    definitions: Mapping[Value, Definitions], settled: Container[Block] = ()
+) -> list[Value]:
     """Make each use of a key use the definition that reaches it, through new phis where needed.
 
     A key maps to what stands for it at the end of each block that defines it, its own included. A
     use in such a block is taken to follow the definition. Uses in `settled` blocks are left alone;
     a phi's use counts in the predecessor. Where no definition reaches, the value is `undef`.
     A key may stand for another only in a block from which every use is reached through a join.
+    Returns the new phis.
     """
     repair = _Repair(settled)
     uses = {value: list(dict.fromkeys(value.users)) for value in definitions}
@@ -45,6 +50,7 @@ def repair_ssa(definitions: Mapping[Value, Definitions], settled: Container[Bloc
         sources = _find_sources(sites_key, (block for needed in group.values() for block in needed))
         variables += [_Variable(value, definitions[value], sources) for value in group]
     repair.rewrite(variables, uses)
+    return drop_redundant_phis([phi for variable in variables for phi in variable.phis])
 
 
 def _find_sources(sites: Iterable[Block], needed: Iterable[Block]) -> dict[Block, Block]:
@@ -159,14 +165,13 @@ class _Repair:
         shared: dict[tuple[tuple[Value, Value], ...], dict[Value, Value]] = {}
         for user, mapping in private.items():
             rewrite_inputs(user, shared.setdefault(tuple(mapping.items()), mapping))
-        drop_redundant_phis([phi for variable in variables for phi in variable.phis])
 
     def _at(self, variable: _Variable, block: Block) -> Value:
         return variable.value if block in self.settled else variable.at(block)
 
 
-def drop_redundant_phis(phis: list[Value]) -> None:
-    """Remove those of `phis` that merge one value, or that repeat another phi of their block."""
+def drop_redundant_phis(phis: list[Value]) -> list[Value]:
+    """Remove those that merge one value, or repeat another phi of their block. Returns the rest."""
     changed = True
     while changed:
         changed = False
@@ -182,3 +187,42 @@ def drop_redundant_phis(phis: list[Value]) -> None:
                 if same is not phi and phi in candidates:
                     phi.replace_with(same)
                     changed = True
+    return phis
+
+
+def merge_compares(phis: list[Value]) -> None:
+    """Turn each tested phi of like comparisons into one comparison of phis, as HotSpot does.
+
+        %f = phi (lt %a, %n), (lt %b, %n)     becomes     %f = lt (phi %a, %b), %n
+
+    The condition then stands beside its branch, where ranges and the code generator look for it.
+    """
+    for root in phis:
+        tested = any(user.op is ops.BRANCH or user.op is ops.SELECT for user in root.users)
+        if root.ty is not I1 or root.block is None or not tested:
+            continue
+        web = {root: None}
+        work, leaves = [root], []
+        for phi in work:
+            for arg in phi.args:
+                if arg.op is not ops.PHI:
+                    leaves.append(arg)
+                elif arg not in web:
+                    web[arg] = None
+                    work.append(arg)
+        if not leaves or not all(_is_like(leaf, leaves[0]) for leaf in leaves):
+            continue
+        like, block = leaves[0], root.home
+        if block.values and block.values[0].op is ops.POLL:  # Its state may name the phi.
+            continue
+        operands = {phi: [phi.home.add_phi(arg.ty) for arg in like.args] for phi in web}
+        for phi, pair in operands.items():
+            for side, operand in enumerate(pair):
+                operand.set_args([operands.get(arg, arg.args)[side] for arg in phi.args])
+        root.replace_with(Builder(block, 0, like.origin).emit(like.op, *operands[root]))
+        drop_redundant_phis([operand for pair in operands.values() for operand in pair])
+
+
+def _is_like(value: Value, other: Value) -> bool:
+    compares = value.op is other.op and value.op.pure and value.op.result is I1
+    return compares and value.args[0].ty is other.args[0].ty
