@@ -37,6 +37,7 @@ from backedge.ir.ops import Op
 from backedge.ir.types import I1, I64
 
 MAX_CHAIN = 15  # Header phis that feed each other.
+_MAX_PATHS = 32
 
 # A comparison that is false is this one, with its operands exchanged.
 OPPOSITE = {
@@ -149,6 +150,7 @@ class Induction:
         header = loop.header
         forest = loops(header.fn)
         self.blocks = [block for block in loop.blocks if forest.of(block) is loop]
+        self._own = set(self.blocks)
         self.starts = dict(zip(header.phis, header.phi_args(loop.preheader), strict=True))
         self.updates = dict(zip(header.phis, header.phi_args(loop.latch), strict=True))
         self._forms: dict[Value, Form] = {}
@@ -192,6 +194,28 @@ class Induction:
             if total is None:
                 return None
         return total or Polynomial(form)
+
+    def steps(self, phi: Value) -> list[Form] | None:
+        """Everything that a trip may add to a header phi: 0 and 1 for `if c: k += 1`."""
+        steps = []
+        own = Form.of(phi)
+        work = [self.form(self.updates[phi])]
+        for form in work:
+            if form.terms.get((phi,)) == 1:
+                steps.append(form - own)
+                continue
+            join = next((atom for atom in form.atoms() if self._is_join(atom)), None)
+            if join is None or len(work) > _MAX_PATHS:
+                return None
+            for arm in join.args[join.op is ops.SELECT :]:
+                path = form.substitute({join: self.form(arm)})
+                if path not in work:
+                    work.append(path)
+        return None if any(phi in step.atoms() for step in steps) else steps
+
+    def _is_join(self, value: Value) -> bool:
+        chooses = value.op is ops.SELECT or (value.op is ops.PHI and value not in self.updates)
+        return chooses and value.block in self._own
 
     def _run_one_trip(self) -> None:
         forms = self._forms
