@@ -13,7 +13,7 @@ from backedge.analysis import intervals
 from backedge.analysis.facts import Facts
 from backedge.analysis.forms import Form
 from backedge.analysis.intervals import Range
-from backedge.analysis.prover import Prover, eliminate
+from backedge.analysis.prover import Prover, eliminate, reduced
 from backedge.ir import ops
 from backedge.ir.graph import Func
 from backedge.ir.text import parse_func
@@ -281,6 +281,16 @@ def test_eliminating_an_atom_keeps_the_goal_implied(sign):
         assert values[0] not in rest.atoms()
         goal, fact, rest = (evaluated(form, atoms) >= 0 for form in (goal, fact, rest))
         assert is_valid(z3.Implies(z3.And(fact, rest), goal))
+
+
+def test_a_reduced_goal_is_the_same_goal():
+    fn = Func("f")
+    atoms = {fn.new_param(I64): z3.Int(name) for name in "xy"}
+    x, y = map(Form.of, atoms)
+    for const in range(-7, 8):
+        goal = x * 6 - y * 9 + const
+        assert reduced(goal) != goal
+        assert is_valid((evaluated(goal, atoms) >= 0) == (evaluated(reduced(goal), atoms) >= 0))
 
 
 @pytest.mark.parametrize("name", ["min", "max", "and", "sar", "shr", *OTHERS[-4:]])

@@ -14,11 +14,13 @@ nearly necessary as well, so that a correct program meets it, and for that three
 
 from __future__ import annotations
 
+from math import prod
+
 from backedge.analysis.facts import Facts
 from backedge.analysis.forms import ZERO, Form
 from backedge.analysis.induction import Counter
 from backedge.analysis.loops import Loop
-from backedge.analysis.prover import STEPS, Given, Place, Prover
+from backedge.analysis.prover import STEPS, Given, Place, Prover, reduced
 from backedge.analysis.sequences import Polynomial
 from backedge.ir import ops
 from backedge.ir.builder import Builder
@@ -27,6 +29,7 @@ from backedge.ir.types import I128
 
 _LIKELY_INDEX = 1 << 24  # Arrays longer than this are not counted on.
 _LIKELY_FACTOR = 1 << 40  # A sum of larger terms overflows in a loop of ordinary length.
+_MODEST = (1 << 48, 1 << 40, 1 << 31, 1 << 30, 1 << 27, 1 << 23, 1 << 20)
 _FEW_TRIPS = 3
 _GLANCE = 8  # Steps for a side question.
 
@@ -48,7 +51,7 @@ class Preconditions(Prover):
         self._loop, self._of_overflow = loop, of_overflow
         self._induction = self.facts.inductions[loop]
         self._found, self._steps, self.refuted = [], STEPS, False
-        return self._found if self._prove(goal, Place(point, (*map(Given, given),), ())) else None
+        return self._found if self._prove(goal, Place(point, (*map(Given, given),))) else None
 
     def entry_test(self, loop: Loop, point: int) -> Form | None:
         """What is not negative if the loop's own test ever lets it get to `point`."""
@@ -90,22 +93,39 @@ class Preconditions(Prover):
         given = tuple(each.fact for each in place.given if each.throughout is None)
         if self.prover.proves(goal, place.point, given, _GLANCE):
             return True
-        if self._of_overflow:
-            likely = all(abs(factor) <= _LIKELY_FACTOR for factor in goal.terms.values())
-            likely &= goal.const >= 0
-        else:
-            likely = goal.const >= -_LIKELY_INDEX
         start = self.facts.end_of(self._loop.preheader)
-        lo, hi = self.facts.interval(goal, start)
-        if not (likely and I128.fits(lo) and I128.fits(hi)):
-            return False
-        entered = self.entry_test(self._loop, place.point)
-        running = (entered - (_FEW_TRIPS - 1),) if entered and entered.terms else ()
-        if not self._of_overflow and self.prover.proves(-goal - 1, start, running, _GLANCE):
-            self.refuted = True
-            return False
-        self._found.append(goal)
+        if self._of_overflow:
+            if goal.const < 0 or any(abs(times) > _LIKELY_FACTOR for times in goal.terms.values()):
+                return False
+            needs = self._without_products(reduced(goal), start)
+        else:
+            if goal.const < -_LIKELY_INDEX:
+                return False
+            entered = self.entry_test(self._loop, place.point)
+            running = (entered - (_FEW_TRIPS - 1),) if entered and entered.terms else ()
+            if self.prover.proves(-goal - 1, start, running, _GLANCE):
+                self.refuted = True
+                return False
+            needs = [reduced(goal)]
+        for need in needs:
+            lo, hi = self.facts.interval(need, start)
+            if not (I128.fits(lo) and I128.fits(hi)):  # There is no width to test it in.
+                return False
+            if lo < 0 and need not in self._found:
+                self._found.append(need)
         return True
+
+    def _without_products(self, goal: Form, point: int) -> list[Form]:
+        """Ask that factors be modest. Unlike a product, that is cheap to test, and often shared."""
+        products = {term: f for term, f in goal.terms.items() if len(term) > 1 or abs(f) > 1}
+        ranges = {atom: self.facts.range_at(atom, point) for term in products for atom in term}
+        for limit in _MODEST:
+            sizes = {atom: min(limit, max(-known.lo, known.hi)) for atom, known in ranges.items()}
+            worst = sum(abs(f) * prod(sizes[atom] for atom in term) for term, f in products.items())
+            if worst <= goal.const * 3 // 4:
+                limits = [Form.of(atom) * sign + limit for atom in ranges for sign in (1, -1)]
+                return [*limits, goal - Form(worst, products)]
+        return [goal]
 
     def _sign(self, form: Form, place: Place) -> int:
         sign = super()._sign(form, place)
@@ -195,7 +215,7 @@ class Preconditions(Prover):
         if not induction.is_invariant(rest):
             return None
         first = rest + weight * facts.form(induction.starts[phi])
-        latch = Place(facts.end_of(self._loop.latch), (), place.spent)
+        latch = Place(facts.end_of(self._loop.latch), (), (), place.inducted)
         return self._prove(first, place) and all(
             self._prove(first + weight * most * self.expanded(step), latch) for step in steps
         )

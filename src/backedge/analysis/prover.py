@@ -16,6 +16,7 @@ Each question has a fixed number of steps, so the answer "not proved" is cheap.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import gcd
 from typing import NamedTuple
 
 from backedge.analysis.facts import Facts
@@ -40,7 +41,8 @@ class Given(NamedTuple):
 class Place(NamedTuple):
     point: int
     given: tuple[Given, ...]
-    spent: tuple[int, ...]  # The identities of facts and phis that this path has used.
+    spent: tuple[int, ...] = ()  # The identities of the facts that this path has used.
+    inducted: tuple[Value, ...] = ()  # The phis that it has followed round their loops.
 
 
 def eliminate(goal: Form, weight: Form, fact: Form, factor: int) -> Form:
@@ -52,6 +54,14 @@ def eliminate(goal: Form, weight: Form, fact: Form, factor: int) -> Form:
     return goal * factor - fact * weight + (factor - 1)
 
 
+def reduced(goal: Form) -> Form:
+    """The same condition on integers, with no common factor in its terms."""
+    common = gcd(*goal.terms.values())
+    if common < 2:
+        return goal
+    return Form(goal.const // common, {term: f // common for term, f in goal.terms.items()})
+
+
 class Prover:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
@@ -61,7 +71,7 @@ class Prover:
         self, goal: Form, point: int, given: tuple[Form, ...] = (), steps: int = STEPS
     ) -> bool:
         self._steps = steps
-        return self._prove(goal, Place(point, tuple(map(Given, given)), ()))
+        return self._prove(goal, Place(point, tuple(map(Given, given))))
 
     def latest(self, form: Form) -> tuple[Term, Value]:
         """The atom that is defined last, and a term that has it."""
@@ -110,6 +120,10 @@ class Prover:
             options += self._using(goal, term, Form(abs(factor)), factor > 0, place)
         if sign:
             options += self._using(goal, (atom,), size, sign > 0, place)
+        if atom.op is ops.PHI:  # The phis of a block are equally late.
+            for other, factor in goal.terms.items():
+                if other[0].op is ops.PHI and other[0].block is atom.block and atom not in other:
+                    options += self._using(goal, other, Form(abs(factor)), factor > 0, place)
         return options
 
     def _using(
@@ -126,7 +140,7 @@ class Prover:
 
     def _by_facts(self, options: list[Option], place: Place) -> bool:
         return any(
-            self._prove(option, Place(place.point, place.given, (*place.spent, id(fact))))
+            self._prove(option, place._replace(spent=(*place.spent, id(fact))))
             for option, fact in options
         )
 
@@ -149,7 +163,7 @@ class Prover:
         else:
             return False
         for arm, case in zip(arms, cases, strict=True):
-            inside = Place(place.point, (*place.given, *map(Given, case)), place.spent)
+            inside = place._replace(given=(*place.given, *map(Given, case)))
             if not self._prove(goal.substitute({atom: facts.form(arm)}), inside):
                 return False
         return True
@@ -169,21 +183,19 @@ class Prover:
             if end.op is ops.BRANCH:
                 given += map(Given, facts.implied_by(end.args[0], pred.succs[0] is block, point))
             if not self._prove(
-                self._on_edge(goal, phi, index), Place(point, (*given,), place.spent)
+                self._on_edge(goal, phi, index), place._replace(point=point, given=(*given,))
             ):
                 return False
         return True
 
     def _by_induction(self, goal: Form, phi: Value, loop: Loop, place: Place) -> bool:
         header = loop.header
-        if id(phi) in place.spent:
+        if phi in place.inducted:
             return False
-        spent = (*place.spent, id(phi))
+        place = place._replace(inducted=(*place.inducted, phi))
         back = header.preds[1] in loop
         # On entry the goal is invariant, so all that is known here counts for it.
-        if not self._prove(
-            self._on_edge(goal, phi, not back), Place(place.point, place.given, spent)
-        ):
+        if not self._prove(self._on_edge(goal, phi, not back), place):
             return False
         given = [
             old
@@ -191,7 +203,7 @@ class Prover:
             if old.throughout is loop or not any(map(loop.defines, old.fact.atoms()))
         ]
         latch = self.facts.end_of(header.preds[back])
-        inside = Place(latch, (*given, Given(goal, loop)), spent)
+        inside = Place(latch, (*given, Given(goal, loop)), (), place.inducted)
         return self._prove(self._on_edge(goal, phi, back), inside)
 
     def _on_edge(self, goal: Form, phi: Value, index: int) -> Form:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial, reduce
 from typing import NamedTuple
 
 from backedge.analysis.facts import Facts
@@ -12,10 +13,10 @@ from backedge.analysis.preconditions import Preconditions
 from backedge.ir import ops
 from backedge.ir.builder import Builder
 from backedge.ir.graph import Origin, Value
-from backedge.ir.types import I64, I128
+from backedge.ir.types import I1, I64, I128
 from backedge.passes.checks import CHECKS, FORWARD, UNCHECKED, Way, ways_to_pass
 
-_MAX_TESTS = 8  # For one check.
+_MAX_TESTS = 10  # For one check.
 _GLANCE = 6
 
 
@@ -101,6 +102,8 @@ class Planner:
         found = []
         for test in kept.values():
             point = self.facts.end_of(test.loop.preheader)
+            if test.entered and proves(test.need, point, test.entered, _GLANCE):
+                continue
             needed = [
                 entered
                 for entered in test.entered
@@ -110,13 +113,17 @@ class Planner:
             found.append(test._replace(entered=(*needed,)))
         return found
 
-    def emit(self, test: Test, at: Builder) -> Value:
-        point = self.facts.end_of(test.loop.preheader)
-        passes = self._emit_sign(test.need, at, point)
-        for entered in test.entered:
-            if all(map(I128.fits, self.facts.interval(entered, point))):
-                passes = at.emit(ops.OR, passes, self._emit_sign(-entered - 1, at, point))
-        return passes
+    def emit(self, tests: list[Test], at: Builder) -> Value:
+        """Whether all these tests pass. They are for the preheader that `at` is in."""
+        point = self.facts.end_of(at.block)
+        outcomes = []
+        for test in tests:
+            passes = self._emit_sign(test.need, at, point)
+            for entered in test.entered:
+                if all(map(I128.fits, self.facts.interval(entered, point))):
+                    passes = at.emit(ops.OR, passes, self._emit_sign(-entered - 1, at, point))
+            outcomes.append(passes)
+        return reduce(partial(at.emit, ops.AND), outcomes or [at.fn.const(I1, 1)])
 
     def _emit_sign(self, form: Form, at: Builder, point: int) -> Value:
         """Whether a form is not negative: in 64 bits, if it splits into two sides that fit."""

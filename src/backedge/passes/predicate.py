@@ -24,7 +24,7 @@ from backedge.analysis.loops import Loop, canonical_loops
 from backedge.ir import ops
 from backedge.ir.builder import Builder
 from backedge.ir.dominators import dominators
-from backedge.ir.graph import Block, Func, Value
+from backedge.ir.graph import Block, Func, Origin, Value
 from backedge.passes.checks import FORWARD, UNCHECKED, discharge
 from backedge.passes.loop_tests import Plan, Planner, Test, checks_in_loops, has_checks
 
@@ -49,12 +49,14 @@ def hoist_range_checks(fn: Func) -> int:
             if _is_likely(plan, facts.inductions[loop]):
                 plans.append(plan)
 
-    states: dict[Loop, Value | None] = {}
+    guards: dict[Loop, dict[Origin, list[Test]]] = {}
     for test in planner.strongest([t for plan in plans for tests in plan.tests for t in tests]):
-        at = Builder(test.loop.preheader, None, test.origin._replace(hoisted=True))
-        if test.loop not in states:
-            states[test.loop] = test.loop.entry_state()
-        at.emit(ops.GUARD, planner.emit(test, at), state=states[test.loop])
+        guards.setdefault(test.loop, {}).setdefault(test.origin, []).append(test)
+    for loop, by_origin in guards.items():
+        state = loop.entry_state()
+        for origin, together in by_origin.items():
+            at = Builder(loop.preheader, None, origin._replace(hoisted=True))
+            at.emit(ops.GUARD, planner.emit(together, at), state=state)
     planner.finder.tidy()
     for check, way, tests in plans:
         if any(tests):

@@ -14,8 +14,6 @@ loop's checks go. The shape is that of ART's loop versioning.
 
 from __future__ import annotations
 
-from functools import partial, reduce
-
 from backedge.analysis.facts import Facts
 from backedge.analysis.loops import Loop, canonical_loops
 from backedge.ir import ops
@@ -49,10 +47,7 @@ def version_loops(fn: Func) -> int:
         budget -= loop.size()
         chosen.append((loop, plans, planner.strongest(tests)))
 
-    forks = []
-    for loop, _, tests in chosen:
-        at = Builder(loop.preheader, None, loop.origin)
-        forks.append(reduce(partial(at.emit, ops.AND), [planner.emit(test, at) for test in tests]))
+    forks = [planner.emit(tests, Builder(at.preheader, None, at.origin)) for at, _, tests in chosen]
     planner.finder.tidy()
     for (loop, plans, _), fork in zip(chosen, forks, strict=True):
         fn.note(loop.origin, "loop", f"versioned: one copy runs without {len(plans)} of its checks")
