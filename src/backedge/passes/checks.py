@@ -29,6 +29,11 @@ class Way(NamedTuple):
     end: int = FORWARD
 
 
+def is_about_size(check: Value) -> bool:
+    """Whether only a huge number fails a check, which makes it a good bet wherever it stands."""
+    return check.op in UNCHECKED or check.origin.check in ("overflow", "overflow-128", "rare")
+
+
 def ways_to_pass(check: Value, facts: Facts) -> list[Way]:
     """The most likely comes first. What the operands' ranges settle is left out."""
     point = facts.points[check]

@@ -14,7 +14,7 @@ from backedge.ir import ops
 from backedge.ir.builder import Builder
 from backedge.ir.graph import Origin, Value
 from backedge.ir.types import I1, I64, I128
-from backedge.passes.checks import CHECKS, FORWARD, UNCHECKED, Way, ways_to_pass
+from backedge.passes.checks import CHECKS, FORWARD, Way, is_about_size, ways_to_pass
 
 _MAX_TESTS = 10  # For one check.
 _GLANCE = 6
@@ -78,7 +78,7 @@ class Planner:
         return self._ahead(test, outer, self.facts.end_of(test.loop.preheader), check)
 
     def _ahead(self, test: Test, loop: Loop, point: int, check: Value) -> list[Test] | None:
-        needs = self.finder.find(test.need, point, loop, test.entered, check.op in UNCHECKED)
+        needs = self.finder.find(test.need, point, loop, test.entered, is_about_size(check))
         if needs is None or len(needs) > _MAX_TESTS:
             return None
         own = self.finder.entry_test(loop, point)

@@ -25,7 +25,7 @@ from backedge.ir import ops
 from backedge.ir.builder import Builder
 from backedge.ir.dominators import dominators
 from backedge.ir.graph import Block, Func, Origin, Value
-from backedge.passes.checks import FORWARD, UNCHECKED, discharge
+from backedge.passes.checks import FORWARD, discharge, is_about_size
 from backedge.passes.loop_tests import Plan, Planner, Test, checks_in_loops, has_checks
 
 _MAX_TESTS = 12  # For one need of one check, once it has climbed.
@@ -41,8 +41,7 @@ def hoist_range_checks(fn: Func) -> int:
     for check, loop in checks_in_loops(facts):
         if loop.poll is None or not fn.may_hoist(check.origin):
             continue
-        # Overflow is unlikely wherever it is tested for.
-        avoided = set() if check.op in UNCHECKED else steered
+        avoided = set() if is_about_size(check) else steered
         plan = None if check.block in avoided else planner.plan(check, loop)
         if plan is not None:
             plan.tests[:] = [_climb(tests, check, planner, avoided) for tests in plan.tests]
@@ -84,7 +83,7 @@ def _climb(tests: list[Test], check: Value, planner: Planner, avoided: set[Block
 def _is_likely(plan: Plan, induction: Induction) -> bool:
     """Whether a correct program can be expected to pass the tests."""
     check, way, tests = plan
-    if check.op in UNCHECKED:
+    if is_about_size(check):
         return True
     # The offset in `a[i + d]` may be negative on purpose.
     signed = check.op is ops.CHECK_INDEX and way.end == FORWARD and len(tests) == 2
