@@ -2,9 +2,11 @@ import pytest
 
 from backedge.ir import ops
 from backedge.ir.interpreter import Host, Interpreter
+from backedge.ir.text import parse_func
 from backedge.ir.types import I64
 from backedge.passes import strip_mine as module
 from backedge.passes.strip_mine import strip_mine
+from tests.passes.test_hoist import nest
 from tests.passes.text_ir import after, depths, named
 
 
@@ -104,3 +106,54 @@ def test_each_strip_polls_with_the_state_of_its_first_trip():
     for k in range(32):
         total = total * 3 + k
     assert departure.frames == [("loop", [32, total])]
+
+
+def charged(fn, args):
+    """The costs that the polls of one run spend."""
+    costs = []
+    interpreter = Interpreter()
+    evaluate = interpreter._evaluate
+
+    def spy(value, operands):
+        if value.op is ops.POLL:
+            costs.append(operands[0])
+        return evaluate(value, operands)
+
+    interpreter._evaluate = spy
+    interpreter.run(fn, args)
+    return costs
+
+
+INNER_TRIP, OUTER_TRIP = 8, 6
+
+
+def test_the_outer_poll_pays_for_an_invariant_inner_count():
+    fn = after(strip_mine, nest(), (0, 0, None), (0, 5, None))
+    assert (depths(fn, "poll"), depths(fn, "guard")) == ([1], [0])
+    assert charged(fn, (0, 5, None)) == [OUTER_TRIP + 5 * INNER_TRIP] * 6
+
+
+def test_a_varying_inner_count_is_paid_on_entry():
+    fn = after(strip_mine, nest().replace("lt %j, %n", "lt %j, %i1"), (0, 5, None))
+    assert depths(fn, "poll") == [1, 1]
+    assert charged(fn, (0, 2, None)) == [
+        OUTER_TRIP,
+        INNER_TRIP,
+        OUTER_TRIP,
+        2 * INNER_TRIP,
+        OUTER_TRIP,
+    ]
+
+
+def test_the_outer_poll_pays_for_a_constant_inner_count():
+    fn = after(strip_mine, nest().replace("lt %j, %n", "lt %j, i64 3"), (0, 5, None))
+    assert depths(fn, "poll") == [1] and not named(fn, "guard")
+
+
+def test_a_long_inner_loop_loses_the_bet_and_is_then_cut_into_strips():
+    departure = Interpreter().run(after(strip_mine, nest()), (0, 10**9, None))
+    assert departure.frames == [("outer", [0])] and departure.at.origin.hoisted
+    fn = parse_func(nest())
+    fn.may_hoist = lambda origin: origin.check != departure.at.origin.check
+    strip_mine(fn)
+    assert (depths(fn, "poll"), depths(fn, "trunc")) == ([1, 2], [3])

@@ -51,6 +51,14 @@ def hoist(fn: Func) -> int:
     return len(moved)
 
 
+def hoist_tail(block: Block, start: int, loop: Loop | None) -> None:
+    """Hoist `block.values[start:]` as far as they go, given the innermost loop of the block."""
+    while loop is not None and start < len(block.values):
+        landing = len(loop.preheader.values)
+        _Hoister(block.fn, loop, {}).visit(block, start)
+        block, start, loop = loop.preheader, landing, loop.parent
+
+
 def mark_speculated(value: Value) -> None:
     """Record that a value now runs ahead of the conditions under which it is known to fit."""
     if value.op in _CHECKED:
@@ -87,11 +95,11 @@ class _Hoister:
         self.fitting: set[Value] = set()  # Their exact ops are known to fit in the preheader.
         self.state: Value | None = None
 
-    def visit(self, block: Block) -> None:
+    def visit(self, block: Block, start: int = 0) -> None:
         every_trip = self.loop.runs_every_trip(block)
         members = self.loop.members
-        staying = []
-        for value in block.values:
+        staying = block.values[:start]
+        for value in block.values[start:]:
             for arg in value.args:
                 if arg.block in members:
                     break

@@ -13,8 +13,11 @@ poll's state is valid. The header runs once more for each strip, so it must have
 strip is bounded, and so is the wait for a signal handler or another thread. This is the loop strip
 mining of HotSpot's C2.
 
-A loop that is known to be short needs no strips: the loop around it pays for all its trips. Any
-other loop keeps its poll, which is charged for the size of its body.
+Strips cost a little on each entry, and a nested loop may be entered millions of times. So that is
+first compiled on the bet that it is one strip: a guard limits its trips, which are paid for in
+advance, by the poll of the loop around it if their number is invariant there. A loop that loses
+the bet is long enough to be worth the recompilation. One with a small constant count needs no
+guard. Any other loop keeps its poll, which is charged for the size of its body.
 """
 
 from __future__ import annotations
@@ -26,13 +29,15 @@ from backedge.ir import ops
 from backedge.ir.builder import Builder
 from backedge.ir.dominators import dominators
 from backedge.ir.edit import split_edge, substitute
-from backedge.ir.graph import Func, Value
+from backedge.ir.graph import Func, Origin, Value
 from backedge.ir.types import I64
+from backedge.passes.hoist import hoist_tail
 
 # In units of cost, which are about one op each. The back end really polls once in 2**21.
 STRIP_COST = 1 << 20
 SHORT_STRIP_COST = 1 << 13  # A strip is paid for in advance, and a `break` gets no refund.
 SHORT_LOOP_COST = 1 << 14
+PREPAID_COST = 1 << 26  # Some tens of milliseconds.
 SLOW_OP_COST = 32
 MIN_STRIP = 16  # Trips. A body that allows fewer is too big to notice its poll.
 MAX_STEP = 1 << 32
@@ -43,7 +48,7 @@ _SLOW = (ops.LIBM, ops.CALL_PURE)
 def strip_mine(fn: Func) -> int:
     forest = canonical_loops(fn)
     short: dict[Loop, int] = {}  # What all the trips cost, for loops that need no poll.
-    strips = []
+    prepaid, strips = [], []
     for loop in forest.inner_first:
         poll = loop.poll
         if poll is None:
@@ -56,20 +61,24 @@ def strip_mine(fn: Func) -> int:
             fn.note(loop.origin, "loop", "polls on every trip, because it calls into CPython")
             continue
         counter = Induction(loop).counter
-        trips = counter and counter.trips
-        if trips is not None and (trips + 1) * weight <= SHORT_LOOP_COST:
-            short[loop] = (trips + 1) * weight
-        elif counter and (length := _strip_length(loop, counter, weight)):
-            strips.append((loop, counter, length, weight))
-        else:
+        if counter is None or not _advances(loop, counter):
             fn.note(loop.origin, "loop", "polls on every trip, because its trips cannot be counted")
+        elif counter.trips is not None and (counter.trips + 1) * weight <= SHORT_LOOP_COST:
+            fn.note(loop.origin, "loop", "short enough to need no poll")
+            short[loop] = (counter.trips + 1) * weight
+        elif _may_prepay(loop, counter, weight):
+            fn.note(loop.origin, "loop", "polls only before its first trip")
+            prepaid.append((loop, counter, weight))
+        elif length := _strip_length(loop, counter, weight):
+            fn.note(loop.origin, "loop", f"polls once in {length:,} trips")
+            strips.append((loop, counter, length, weight))
     for loop in short:
-        fn.note(loop.origin, "loop", "short enough to need no poll")
         loop.header.values[0].remove()
-    for loop, counter, length, weight in strips:
-        fn.note(loop.origin, "loop", f"polls once in {length:,} trips")
+    for loop, counter, weight in prepaid:
+        _prepay(loop, counter, weight)
+    for loop, counter, length, weight in strips:  # Last, because this changes the edges.
         _cut_into_strips(loop, counter, length, weight)
-    return len(short) + len(strips)
+    return len(short) + len(prepaid) + len(strips)
 
 
 def _weight(loop: Loop, forest: Loops) -> int:
@@ -77,6 +86,45 @@ def _weight(loop: Loop, forest: Loops) -> int:
     own = [block for block in loop.blocks if forest.of(block) is loop]
     slow = sum(value.op in _SLOW for block in own for value in block.values)
     return sum(len(block.values) + 1 for block in own) + slow * SLOW_OP_COST
+
+
+def _may_break(loop: Loop, counter: Counter) -> bool:
+    """Whether the loop may well end before its count is up. Raising does not count."""
+    return any(
+        b is not counter.block and to.terminator.op is not ops.EXIT for b, to in loop.exits()
+    )
+
+
+def _bet(loop: Loop) -> Origin:
+    return loop.header.values[0].origin._replace(check="long-loop")
+
+
+def _may_prepay(loop: Loop, counter: Counter, weight: int) -> bool:
+    if loop.parent is None or (counter.trips or 0) * weight > PREPAID_COST:
+        return False
+    return not _may_break(loop, counter) and loop.header.fn.may_hoist(_bet(loop))
+
+
+def _prepay(loop: Loop, counter: Counter, weight: int) -> None:
+    """Replace the loop's poll by one charge for all its trips."""
+    preheader, parent, poll = loop.preheader, loop.parent, loop.header.values[0]
+    assert parent is not None
+    fn, start, state = preheader.fn, len(preheader.values), loop.entry_state()
+    build = Builder(preheader, origin=poll.origin)
+    entered = counter.emit_entered(build)
+    last = build.emit(ops.SELECT, entered, counter.emit_last_trip(build), fn.i64(0))
+    is_short = build.emit(ops.ULE, last, fn.i64(PREPAID_COST // weight))
+    if is_short.int_value != 1:
+        build.emit(ops.GUARD, is_short, state=state, origin=_bet(loop)._replace(hoisted=True))
+    cost = build.emit(ops.MUL, build.emit(ops.ADD, last, fn.i64(1)), fn.i64(weight))
+    charge = build.emit(ops.POLL, cost, state=state)
+    poll.remove()
+    hoist_tail(preheader, start, parent)
+    (cost,) = charge.args
+    if parent.poll and parent.runs_every_trip(preheader) and not parent.defines(cost):
+        total = Builder(parent.preheader).emit(ops.ADD, cost, parent.poll.args[0])
+        parent.poll.set_arg(0, total)
+        charge.remove()
 
 
 def _strip_length(loop: Loop, counter: Counter, weight: int) -> int | None:
@@ -87,10 +135,9 @@ def _strip_length(loop: Loop, counter: Counter, weight: int) -> int | None:
     compared = comparison(header.terminator.args[0], counter.body is header.succs[0])
     if compared is None or compared[0] not in (ops.LT, ops.LE) or counter.phi.ty is not I64:
         return None
-    if counter.tested.ty is not I64 or not _advances(loop, counter):
+    if counter.tested.ty is not I64:
         return None
-    breaks = any(b is not header and to.terminator.op is not ops.EXIT for b, to in loop.exits())
-    most = (SHORT_STRIP_COST if breaks else STRIP_COST) // weight
+    most = (SHORT_STRIP_COST if _may_break(loop, counter) else STRIP_COST) // weight
     length = 1 << most.bit_length() >> 1  # A power of two leaves vector loops no remainder.
     lead = (counter.first - Form.of(counter.start)).const  # Of `tested` over the phi.
     return length if length >= MIN_STRIP and abs(lead) < MIN_STRIP else None
