@@ -25,7 +25,9 @@ class Test(NamedTuple):
 
     loop: Loop
     need: Form
-    entered: tuple[Form, ...]  # The entry tests of the loops between here and the check.
+    entered: tuple[
+        Form, ...
+    ]  # Each holds if the check is ever reached: loops' entry tests, mostly.
     origin: Origin
 
 
@@ -50,8 +52,8 @@ class Planner:
         self.facts = facts
         self.finder = Preconditions(facts)
 
-    def plan(self, check: Value, loop: Loop) -> Plan | None:
-        """Tests just ahead of the check's own loop."""
+    def plan(self, check: Value, loop: Loop, reached: tuple[Form, ...] = ()) -> Plan | None:
+        """Tests just ahead of the check's own loop. `reached` are facts wherever the check runs."""
         ways = ways_to_pass(check, self.facts)
         if check.op is ops.CHECK_INDEX:
             del ways[1:-1]  # Counting from either end covers counting from the back.
@@ -59,7 +61,7 @@ class Planner:
         for way in ways:
             tests = []
             for need in way.needs:
-                found = self._ahead(Test(loop, need, (), check.origin), loop, point, check)
+                found = self._ahead(Test(loop, need, reached, check.origin), loop, point, check)
                 if found is None and self.finder.prover.proves(need, point):
                     found = []
                 if found is None:

@@ -19,6 +19,7 @@ HotSpot's loop predication and ART's dynamic bounds check elimination, here for 
 from __future__ import annotations
 
 from backedge.analysis.facts import Facts
+from backedge.analysis.forms import Form
 from backedge.analysis.induction import Induction, comparison, strip_negations
 from backedge.analysis.loops import Loop, canonical_loops
 from backedge.ir import ops
@@ -30,22 +31,27 @@ from backedge.passes.loop_tests import Plan, Planner, Test, checks_in_loops, has
 
 _MAX_TESTS = 12  # For one need of one check, once it has climbed.
 
+Steering = dict[Block, tuple[Form, ...] | None]  # None if no form says when the block runs.
+
 
 def hoist_range_checks(fn: Func) -> int:
     if not any(has_checks(loop) for loop in canonical_loops(fn).outer_first if not loop.parent):
         return 0
     facts = Facts(fn)
     planner = Planner(facts)
-    steered = _steered_blocks(facts)
+    steering = _steering(facts)
     plans = []
     for check, loop in checks_in_loops(facts):
         if loop.poll is None or not fn.may_hoist(check.origin):
             continue
-        avoided = set() if is_about_size(check) else steered
-        plan = None if check.block in avoided else planner.plan(check, loop)
+        induction = facts.inductions[loop]
+        reached = () if is_about_size(check) else steering[check.home]
+        if reached is None or not all(map(induction.is_invariant, reached)):
+            continue
+        plan = planner.plan(check, loop, reached)
         if plan is not None:
-            plan.tests[:] = [_climb(tests, check, planner, avoided) for tests in plan.tests]
-            if _is_likely(plan, facts.inductions[loop]):
+            plan.tests[:] = [_climb(tests, check, planner, steering) for tests in plan.tests]
+            if _is_likely(plan, induction):
                 plans.append(plan)
 
     guards: dict[Loop, dict[Origin, list[Test]]] = {}
@@ -67,12 +73,14 @@ def hoist_range_checks(fn: Func) -> int:
     return len(plans)
 
 
-def _climb(tests: list[Test], check: Value, planner: Planner, avoided: set[Block]) -> list[Test]:
+def _climb(tests: list[Test], check: Value, planner: Planner, steering: Steering) -> list[Test]:
     settled, work = [], list(tests)
     for test in work:
-        outer = test.loop.parent
-        may = outer and outer.poll and test.loop.preheader not in avoided and len(work) < _MAX_TESTS
-        above = planner.climb(test, check) if may else None
+        outer, above = test.loop.parent, None
+        if outer and outer.poll and len(work) < _MAX_TESTS:
+            reached = () if is_about_size(check) else steering[test.loop.preheader]
+            if reached is not None:
+                above = planner.climb(test._replace(entered=test.entered + reached), check)
         if above is None:
             settled.append(test)
         else:
@@ -98,33 +106,40 @@ def _is_likely(plan: Plan, induction: Induction) -> bool:
     return True
 
 
-def _steered_blocks(facts: Facts) -> set[Block]:
-    """The blocks that their loop runs or skips by a test of its counters or of an invariant.
+def _steering(facts: Facts) -> Steering:
+    """For each block, the tests of counters and invariants by which its loop may skip it.
 
-    Such a test may be what keeps an index in range. One of the data hardly can be.
+    Such a test may be what keeps an index in range. One of the data hardly can be, and is left out.
     """
     tree = dominators(facts.fn)
-    steered: set[Block] = set()
+    steering: Steering = {}
     for loop, induction in facts.inductions.items():
         latch = loop.latch
         for block in induction.blocks:
             if tree.dominates(block, latch):
+                steering[block] = ()
                 continue
             above = tree.parent[block.id]
-            inner = facts.loops.of(above)
-            while inner is not loop and inner is not None:
+            while (inner := facts.loops.of(above)) is not loop and inner is not None:
                 above = tree.parent[inner.header.id]
-                inner = facts.loops.of(above)
-            if above in steered or (len(block.preds) == 1 and _steers(above, induction)):
-                steered.add(block)
-    return steered
+            outer = steering[above]
+            own = _tests_on_edge(above, block, induction, facts) if block.preds == [above] else ()
+            steering[block] = None if outer is None or own is None else outer + own
+    return steering
 
 
-def _steers(block: Block, induction: Induction) -> bool:
-    if block.terminator.op is not ops.BRANCH:
-        return False
-    test, _ = strip_negations(block.terminator.args[0], True)
-    compared = comparison(test, True)
+def _tests_on_edge(
+    block: Block, succ: Block, induction: Induction, facts: Facts
+) -> tuple[Form, ...] | None:
+    end = block.terminator
+    if end.op is not ops.BRANCH:
+        return ()
+    test, holds = strip_negations(end.args[0], block.succs[0] is succ)
+    compared = comparison(test, holds)
     if compared is None:
-        return not induction.loop.defines(test) or test.op in (ops.AND, ops.OR)
-    return all(induction.sequence(operand) for operand in compared[1:])
+        return () if induction.loop.defines(test) and test.op not in (ops.AND, ops.OR) else None
+    op, *operands = compared
+    if not all(map(induction.sequence, operands)):
+        return ()
+    ordered = op is ops.LT or op is ops.LE
+    return (*facts.implied_by(test, holds, facts.points[end]),) if ordered else None
