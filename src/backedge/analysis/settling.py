@@ -147,7 +147,7 @@ class _Walk:
             numbers = [arg and arg.int_value for arg in args]
             if op.evaluate is not None and None not in numbers:
                 self.known[value] = value.home.fn.const(value.ty, op.evaluate(value, *numbers))
-            elif op is ops.SELECT and numbers[0] is not None:
+            elif op is ops.SELECT and (numbers[0] is not None or args[1] is args[2]):
                 chosen = args[1 if numbers[0] else 2]
                 if chosen is not None:
                     self.known[value] = chosen

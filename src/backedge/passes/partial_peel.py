@@ -63,11 +63,9 @@ def staying_op(found: Counter) -> Op:
 
 def has_idle_top(loop: Loop, found: Counter) -> bool:
     """Whether a trip does none of its work before the test."""
-    updates = loop.header.phi_args(loop.latch)
-    return found.block is loop.header and all(
-        value is loop.poll or value is found.tested or (value.op.pure and value not in updates)
-        for value in loop.header.values
-    )
+    header = loop.header
+    test = (loop.poll, found.tested, *header.terminator.args)
+    return found.block is header and all(value in test for value in header.values)
 
 
 def plan_test_at_top(loop: Loop, found: Counter, op: Op) -> Edit | None:
