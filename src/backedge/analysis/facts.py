@@ -22,6 +22,7 @@ from backedge.analysis.forms import NEVER_WRAP, Form, Term, unwrapped
 from backedge.analysis.induction import Induction, comparison, strip_negations
 from backedge.analysis.intervals import ANY, Range, exactly
 from backedge.analysis.loops import Loop, loops
+from backedge.analysis.sequences import Periodic
 from backedge.ir import ops
 from backedge.ir.dominators import dominators
 from backedge.ir.graph import Block, Func, Value
@@ -209,6 +210,12 @@ class Facts:
         if not induction.loop.defines(update):
             return start.hull(self.range_at(update, self._now))
         steps = induction.steps(phi)
+        sequence = induction.sequence(phi) if steps is None else None
+        if isinstance(sequence, Periodic):
+            los, his = zip(
+                *(self.interval(item, self._now) for item in sequence.items), strict=True
+            )
+            return ANY[phi.ty].within(min(los), max(his))
         if steps is None or not all(map(induction.is_invariant, steps)):
             return ANY[phi.ty]
         ends = [self.interval(step, self._now) for step in steps]

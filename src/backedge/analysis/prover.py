@@ -257,7 +257,11 @@ class Prover:
         induction = facts.inductions[loop]
         steps = induction.steps(phi)
         if steps is None:
-            return []
+            # Many a goal is no invariant itself, but follows from this one.
+            own, point = Form.of(phi), facts.points[phi]
+            facts.definitions[phi] = []
+            natural = facts.range_at(induction.starts[phi], point).lo >= 0
+            return [own] if natural and Prover(facts).proves(own, point, steps=STEPS // 2) else []
         latch = facts.end_of(loop.latch)
         ends = [facts.interval(self.expanded(step), latch) for step in steps]
         least, most = min(lo for lo, _ in ends), max(hi for _, hi in ends)
