@@ -1,0 +1,22 @@
+"""Backedge: ordinary Python loops at the speed of C, with exactly Python's answers."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False  # Importing `typing` would take longer than all the rest.
+if TYPE_CHECKING:
+    from backedge.runtime.decorator import jit
+
+__all__ = ["jit"]
+
+_HOMES = {"jit": "backedge.runtime.decorator"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'backedge' has no attribute {name!r}")
+        found = globals()[name] = getattr(__import__(_HOMES[name], fromlist=[name]), name)
+        return found
+
+    def __dir__() -> list[str]:
+        return __all__

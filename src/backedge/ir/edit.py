@@ -59,6 +59,8 @@ def split_block(block: Block, index: int) -> Block:
     """Move `values[index:]` and the terminator to a new block, which `block` then jumps to."""
     rest = block.fn.new_block()
     rest.values, block.values = block.values[index:], block.values[:index]
+    for value in rest.values:
+        value.block = rest
     _take_ending(rest, block)
     block.jump(rest)
     return rest
@@ -81,8 +83,7 @@ def _take_ending(block: Block, source: Block) -> None:
     del source.terminator
     for succ in block.succs:
         succ.preds[succ.preds.index(source)] = block
-    for value in block:
-        value.block = block
+    block.terminator.block = block
 
 
 def merge_edges(block: Block, preds: Sequence[Block]) -> Block:

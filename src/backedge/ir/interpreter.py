@@ -19,6 +19,28 @@ class Departure(NamedTuple):
     error: BaseException | None
 
 
+def read_frames(at: Value, known: Mapping[Value, Any]) -> list[tuple[Any, list[Any]]]:
+    """The frames of an op's state, given the placed values. Each recipe is computed once."""
+    values = dict(known)
+    frames = []
+    state = at.state
+    while state is not None:
+        frames.append((state.attr, [_floating(slot, values) for slot in state.args]))
+        state = state.state
+    return frames
+
+
+def _floating(value: Value, known: dict[Value, Any]) -> Any:
+    if value.op is ops.CONST:
+        return value.attr
+    if value.op is ops.UNDEF:
+        return NULL if value.ty is OBJ else 0.0 if value.ty.is_float else 0
+    if value not in known:
+        assert value.op.evaluate is not None
+        known[value] = value.op.evaluate(value, *[_floating(arg, known) for arg in value.args])
+    return known[value]
+
+
 class Host:
     """What the interpreter asks of the runtime. This one serves hand-written IR."""
 
@@ -58,21 +80,10 @@ class Interpreter:
         known: dict[Value, Any] = dict(zip(fn.params, args, strict=True))
 
         def get(value: Value) -> Any:
-            if value.block is not None:
-                return known[value]
-            if value.op is ops.CONST:
-                return value.attr
-            if value.op is ops.UNDEF:
-                return NULL if value.ty is OBJ else 0.0 if value.ty.is_float else 0
-            return self._evaluate(value, [get(arg) for arg in value.args])
+            return known[value] if value.block is not None else _floating(value, known)
 
         def leave(at: Value, error: BaseException | None = None) -> Departure:
-            frames = []
-            state = at.state
-            while state is not None:
-                frames.append((state.attr, [get(slot) for slot in state.args]))
-                state = state.state
-            return Departure(at, frames, error)
+            return Departure(at, read_frames(at, known), error)
 
         block = fn.entry
         departure = None
@@ -119,5 +130,5 @@ class Interpreter:
         return found
 
     def _call_direct(self, value: Value, *args: Any) -> Any:
-        self._result, boxed = self._run(self.funcs[value.attr[0]], args)
+        self._result, boxed = self._run(self.funcs[value.attr], args)
         return self._result if boxed else UNBOXED

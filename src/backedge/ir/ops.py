@@ -85,6 +85,8 @@ GUARD = Op("guard", (I1,), VOID, plain(does.require), DEOPTS)
 # Spends its operand from a budget. When that is used up, signal handlers and other threads run;
 # if they change anything but DATA that this function has read, the poll leaves through its state.
 POLL = Op("poll", (I64,), VOID, lambda v, cost: None, DEOPTS, writes=DATA)
+# Opens a function that is called directly. Leaves if the stack is too deep for native code.
+ENTER = Op("enter", (), VOID, lambda v: None, DEOPTS | EFFECT)
 
 # Integers of any width. These wrap.
 ADD = Op("add", _INTS, T, wrapping(operator.add), COMMUTES)
@@ -155,10 +157,8 @@ CHECK_ARRAY = Op("check.array", (OBJ,), PTR, does.check_array, DEOPTS, HEADER)
 ARRAY_DATA = Op("array.data", (PTR,), PTR, lambda v, a: a.ctypes.data, reads=HEADER)
 ARRAY_DIM = Op("array.dim", (PTR,), I64, lambda v, a: a.shape[v.attr], reads=HEADER)
 ARRAY_STRIDE = Op("array.stride", (PTR,), I64, lambda v, a: a.strides[v.attr], reads=HEADER)
-ARRAY_WRITEABLE = Op(
-    "array.writeable", (PTR,), I1, lambda v, a: int(a.flags.writeable), reads=HEADER
-)
-MAX_DIM = 1 << 48  # `check.array` also checks that no dimension is larger.
+ARRAY_WRITEABLE = Op("array.writeable", (PTR,), I1, does.is_writeable, reads=HEADER)
+MAX_DIM = does.MAX_DIM  # `check.array` also checks that no dimension is larger.
 # (index, length): leaves unless -length <= index < length, and counts a negative from the end.
 CHECK_INDEX = Op("check.index", (I64, I64), I64, does.check_index, DEOPTS)
 # (address, index, stride in bytes)
@@ -201,7 +201,7 @@ CALLOUT = Op(  # attr: a key of `CALLOUTS`.
     HEAP,
     HEAP,
 )
-# attr: (the callee's name, how many inlined frames the call is under).
+# attr: the callee's name.
 CALL_DIRECT = Op("call.direct", (ANY, ...), OBJ, None, RAISES | OWNED, HEAP, HEAP | RESULT)
 RESULT_LOAD = Op("result.load", (), None, None, PINNED, RESULT)
 # (object, others that are still held): a variable lets go of the object, which may run a finalizer.

@@ -36,8 +36,11 @@ class Marker:
         return self.name
 
 
+MAX_DIM = 1 << 48
+
 NULL = Marker("null")
 UNBOXED = Marker("unboxed")  # From `call.direct`: the callee left its result for `result.load`.
+REJECT = "reject"  # The attribute of a state that says: these arguments are for another version.
 
 
 def require(condition: object) -> None:
@@ -171,7 +174,8 @@ def unbox(v: Value, obj: Any) -> Any:
 def check_array(v: Value, obj: Any) -> Any:
     scalar, rank, unit_stride = v.attr
     numpy = sys.modules["numpy"]
-    require(type(obj) is numpy.ndarray and obj.dtype is numpy.dtype(scalar_class(scalar)))
+    require(type(obj) is numpy.ndarray and obj.dtype.type is scalar_class(scalar))
+    require(obj.dtype.isnative and max(obj.shape, default=0) <= MAX_DIM)
     require(obj.ndim == rank and (not unit_stride or obj.strides[-1] == obj.itemsize))
     return obj
 
@@ -210,6 +214,15 @@ def call_pure(v: Value, function: Any, *args: Any) -> Any:
         return function(*args)
     except (ArithmeticError, ValueError, TypeError):
         raise Miss from None
+
+
+def is_writeable(v: Value, array: Any) -> int:
+    """Writing to the result of `broadcast_arrays` is allowed but warns, so it does not count."""
+    return int(array.flags.num & WRITE_FLAGS == WRITEABLE)
+
+
+WRITEABLE = 0x400
+WRITE_FLAGS = WRITEABLE | 1 << 31
 
 
 def _call(function: Any, *args: Any) -> Any:

@@ -10,8 +10,10 @@ from backedge.ir.graph import Func
 from backedge.passes.break_loop import rewrite_break_loops
 from backedge.passes.closed_form import close_forms
 from backedge.passes.dce import dce
+from backedge.passes.escape import remove_allocations
 from backedge.passes.gvn import gvn
 from backedge.passes.hoist import hoist
+from backedge.passes.last_trip import recompute_last_trip
 from backedge.passes.loads import optimize_loads
 from backedge.passes.merge_returns import merge_returns
 from backedge.passes.offsets import reorganise_offsets
@@ -53,14 +55,17 @@ _HOIST = Pass("hoist", hoist, {"releases": "a release may change anything"}, if_
 
 PASSES: tuple[Pass, ...] = (
     *_CLEAN_UP,
+    Pass("sink-uncommon", remove_allocations),
     Pass("releases", remove_releases, {"fold": "trivial phis hide who else holds an object"}),
     Pass("split-phi", split_phi),
     Pass("split-if", split_if),
     *_CLEAN_UP,
     # Shape the loops.
-    Pass("partial-peel", partial_peel),
-    Pass("break-loop", rewrite_break_loops),
     _HOIST,
+    *_CLEAN_UP,
+    Pass("partial-peel", partial_peel, {"hoist": "a counter's bound must be invariant"}),
+    Pass("break-loop", rewrite_break_loops),
+    Pass("unroll", unroll_fully),
     *_CLEAN_UP,
     Pass("peel", peel_for_types, {"hoist": "what is hoisted need not be copied"}),
     Pass("peel", peel_invariant_exits),
@@ -80,6 +85,8 @@ PASSES: tuple[Pass, ...] = (
     Pass("ranges", prove_checks, if_changed=True),
     Pass("closed-form", close_forms, if_changed=True),
     *_CLEAN_UP,
+    Pass("offsets", recompute_last_trip),
+    Pass("dce", dce, if_changed=True),
     Pass("strip-mine", strip_mine, {"version": "the polls hold the loops' entry states"}),
     Pass("loads", optimize_loads, {"strip-mine": "a poll may change any element"}),
     Pass("sink-common", sink_common, {"split-phi": "each would undo the other"}),

@@ -1,0 +1,1 @@
+"""From SSA to machine code: reference counts, LLVM text, linking, and CPython's layouts."""

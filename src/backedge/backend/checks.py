@@ -1,0 +1,315 @@
+"""Lower the ops that may leave, and those on Python objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from backedge.backend import layout, shared, support
+from backedge.backend.llvm_text import LIKELY, type_name
+from backedge.ir import ops
+from backedge.ir.graph import Value
+from backedge.ir.semantics import FIELDS, WRITE_FLAGS, WRITEABLE, scalar_class
+from backedge.ir.types import I1, I64, I128
+
+if TYPE_CHECKING:
+    from backedge.backend.function import FunctionWriter as W
+
+_NEVER_NULL = (ops.BOX, ops.NEW_TUPLE, ops.NEW_LIST, ops.TUPLE_ITEM, ops.ATTR_LOAD, ops.CALL_PURE)
+_NUMBER_METHODS = {
+    **{"add": "Add", "sub": "Subtract", "mul": "Multiply", "truediv": "TrueDivide"},
+    **{"floordiv": "FloorDivide", "mod": "Remainder", "matmul": "MatrixMultiply"},
+    **{"lshift": "Lshift", "rshift": "Rshift", "and": "And", "or": "Or", "xor": "Xor"},
+}
+_C_API = {
+    **{name: f"PyNumber_{method}" for name, method in _NUMBER_METHODS.items()},
+    **{f"i{name}": f"PyNumber_InPlace{method}" for name, method in _NUMBER_METHODS.items()},
+    **{"neg": "PyNumber_Negative", "pos": "PyNumber_Positive", "invert": "PyNumber_Invert"},
+    **{"getitem": "PyObject_GetItem", "setitem": "PyObject_SetItem"},
+    **{"getattr": "PyObject_GetAttr", "setattr": "PyObject_SetAttr"},
+    **{"contains": "PySequence_Contains", "truth": "PyObject_IsTrue", "setcell": "PyCell_Set"},
+    **{"iter": "PyObject_GetIter", "next": "PyIter_Next"},
+}
+_COMPARISONS = ("lt", "le", "eq", "ne", "gt", "ge")  # In the order of Py_LT and the rest.
+
+
+def _checked(w: W, v: Value, a: str, b: str, name: str = "") -> str:
+    pair_type = f"{{{v.ty}, i1}}"
+    intrinsic = f"llvm.s{name or v.op.name[:3]}.with.overflow.{v.ty}"
+    pair = w.call(pair_type, intrinsic, f"{v.ty} {a}", f"{v.ty} {b}")
+    w.require(w.equal(w.let(f"extractvalue {pair_type} {pair}, 1"), 0, "i1"))
+    return w.let(f"extractvalue {pair_type} {pair}, 0")
+
+
+def _power(w: W, v: Value, base: str, exponent: str) -> str:
+    """By squaring. The base is squared only while bits are left, so only a true overflow leaves."""
+    ty = v.ty.name
+    w.require(w.let(f"icmp sge {ty} {exponent}, 0"))
+    head, latch, done = w.fresh("power"), w.fresh("latch"), w.fresh("done")
+    following = [w.fresh() for _ in range(3)]
+    before = w.label
+    w.do(f"br label %{head}")
+    w.start(head)
+    result, factor, bits = [
+        w.let(f"phi {ty} [{first}, %{before}], [{then}, %{latch}]")
+        for first, then in zip(("1", base, exponent), following, strict=True)
+    ]
+    odd = w.let(f"trunc {ty} {bits} to i1")
+    product = _checked(w, v, result, w.select(odd, ty, factor, 1), "mul")
+    rest = w.let(f"lshr {ty} {bits}, 1")
+    w.unless(w.differs(rest, 0, ty), done, "")
+    values = product, _checked(w, v, factor, factor, "mul"), rest
+    w.do(f"br label %{latch}")
+    w.start(latch)
+    for name, value in zip(following, values, strict=True):
+        w.do(f"{name} = add {ty} {value}, 0")
+    w.do(f"br label %{head}")
+    w.start(done)
+    return product
+
+
+def _check_index(w: W, v: Value, index: str, length: str) -> str:
+    """One comparison passes the usual index. A negative one takes the detour."""
+    negative, done, direct = w.fresh("negative"), w.fresh("indexed"), w.label
+    w.do(
+        f"br i1 {w.let(f'icmp ult i64 {index}, {length}')}, label %{done}, label %{negative}{LIKELY}"
+    )
+    w.start(negative)
+    wrapped = w.let(f"add i64 {index}, {length}")
+    w.require(w.let(f"icmp ult i64 {wrapped}, {length}"))
+    # Without this, LLVM would turn the detour into a select on the way to every load.
+    w.do('call void asm sideeffect "", ""() memory(inaccessiblemem: readwrite)')
+    detour = w.label
+    w.do(f"br label %{done}")
+    w.start(done)
+    return w.let(f"phi i64 [{index}, %{direct}], [{wrapped}, %{detour}]")
+
+
+def _class_of(w: W, v: Value, obj: str) -> str:
+    """A check that was hoisted out of its branch may meet a null."""
+    source = v.args[0]
+    if source.op not in _NEVER_NULL and (
+        source.op is not ops.PARAM or w.fn.name != "region" or w.fn.owns_params
+    ):
+        obj = w.select(w.equal(obj, "null"), "ptr", w.module.obj(shared.REJECTED), obj)
+    return w.load("ptr", obj, layout.OB_TYPE)
+
+
+def _require_class(w: W, v: Value, obj: str, cls: type) -> None:
+    w.require(w.equal(_class_of(w, v, obj), w.module.obj(cls)))
+
+
+def _check_array(w: W, v: Value, obj: str) -> str:
+    scalar, rank, unit = v.attr
+    cls = scalar_class(scalar)
+    _require_class(w, v, obj, scalar_class("np.ndarray"))
+    descr = w.load("ptr", obj, layout.ARRAY_DESCR)
+    w.require_all(
+        w.equal(w.load("i32", obj, layout.ARRAY_RANK), rank, "i32"),
+        w.equal(w.load("ptr", descr, layout.DESCR_CLASS), w.module.obj(cls)),
+        w.differs(w.load("i8", descr, layout.DESCR_BYTE_ORDER), layout.SWAPPED, "i8"),
+    )
+    dims = w.load("ptr", obj, layout.ARRAY_DIMS)
+    tests = [
+        w.let(f"icmp ule i64 {w.load('i64', dims, 8 * n)}, {ops.MAX_DIM}") for n in range(rank)
+    ]
+    if unit:
+        tests.append(w.equal(w.load("i64", dims, 16 * rank - 8), cls().itemsize, "i64"))
+    w.require_all(*tests)
+    return obj
+
+
+def _axis(field: int) -> Callable[..., str]:
+    return lambda w, v, header: w.load("i64", w.load("ptr", header, field), 8 * v.attr)
+
+
+def _writeable(w: W, v: Value, header: str) -> str:
+    flags = w.load("i32", header, layout.ARRAY_FLAGS)
+    return w.equal(w.let(f"and i32 {flags}, {WRITE_FLAGS}"), WRITEABLE, "i32")
+
+
+def _made(w: W, obj: str) -> str:
+    w.require(w.differs(obj, "null"))
+    return obj
+
+
+def _box(w: W, v: Value, *parts: str) -> str:
+    ty, cls = v.args[0].ty, scalar_class(v.attr)
+    typed = [f"{type_name(ty)} {part}" for part in parts]
+    if ty is I1:
+        obj = w.select(parts[0], "ptr", w.module.obj(cls(True)), w.module.obj(cls(False)))
+        w.incref(obj)
+        return obj
+    if ty is I128:
+        w.store(typed[0], w.scratch(2))
+        return _made(
+            w, w.call("ptr", "_PyLong_FromByteArray", "ptr %scratch", "i64 16", "i32 1", "i32 1")
+        )
+    maker = {
+        int: "PyLong_FromLongLong",
+        float: "PyFloat_FromDouble",
+        complex: "PyComplex_FromDoubles",
+    }
+    if cls in maker:
+        return _made(w, w.call("ptr", maker[cls], *typed))
+    obj = _made(w, w.call("ptr", "PyType_GenericAlloc", "ptr " + w.module.obj(cls), "i64 0"))
+    w.store(typed[0], obj, layout.PAYLOAD)
+    return obj
+
+
+def _unbox(w: W, v: Value, obj: str) -> str:
+    name, _, part = v.attr.partition(":")
+    cls = scalar_class(name)
+    _require_class(w, v, obj, cls)
+    if cls is bool:
+        return w.equal(obj, w.module.obj(True))
+    if v.ty is I1:
+        return w.differs(w.load("i8", obj, layout.PAYLOAD), 0, "i8")
+    if cls is not int:
+        return w.load(type_name(v.ty), obj, layout.PAYLOAD + 8 * (part == "imag"))
+    scratch = w.scratch(2)
+    if v.ty is I64:
+        result = w.call("i64", "PyLong_AsLongLongAndOverflow", f"ptr {obj}", f"ptr {scratch}")
+        w.require(w.equal(w.load("i32", scratch), 0, "i32"))
+        return result
+    # The last argument, which asks for no exception, is new in 3.13 and ignored before.
+    args = f"ptr {obj}", f"ptr {scratch}", "i64 16", "i32 1", "i32 1", "i32 0"
+    w.require(w.equal(w.call("i32", "_PyLong_AsByteArray", *args), 0, "i32"))
+    return w.load("i128", scratch)
+
+
+def _new_sequence(w: W, v: Value, *items: str) -> str:
+    is_list = v.op is ops.NEW_LIST
+    obj = _made(w, w.call("ptr", "PyList_New" if is_list else "PyTuple_New", f"i64 {len(items)}"))
+    first = w.load("ptr", obj, layout.LIST_ITEMS) if is_list else w.at(obj, layout.TUPLE_ITEMS)
+    for index, item in enumerate(items):
+        w.incref(item)
+        w.store(f"ptr {item}", first, 8 * index)
+    return obj
+
+
+def _found(w: W, v: Value, obj: str) -> str:
+    if w.ownership.owns(v):
+        w.incref(obj)
+    return obj
+
+
+def _tuple_item(w: W, v: Value, obj: str) -> str:
+    index, length = v.attr
+    _require_class(w, v, obj, tuple)
+    w.require(w.equal(w.load("i64", obj, layout.OB_SIZE), length, "i64"))
+    return _found(w, v, w.load("ptr", obj, layout.TUPLE_ITEMS + 8 * index))
+
+
+def _field(w: W, v: Value, obj: str) -> str:
+    cls, source = FIELDS[v.attr][0], v.args[0]
+    if source.op is not ops.CONST or type(source.attr) is not cls:
+        _require_class(w, v, obj, cls)
+    return _found(w, v, w.load("ptr", obj, layout.FIELDS[v.attr]))
+
+
+def _vectorcall(w: W, callee: str, args: Sequence[str]) -> str:
+    scratch = w.scratch(len(args))
+    for index, arg in enumerate(args):
+        w.store(f"ptr {arg}", scratch, 8 * index)
+    return w.call(
+        "ptr",
+        "PyObject_Vectorcall",
+        f"ptr {callee}",
+        f"ptr {scratch}",
+        f"i64 {len(args)}",
+        "ptr null",
+    )
+
+
+def _callout(w: W, v: Value, *args: str) -> str:
+    w.add_to("i64", w.fuel, -shared.CALLOUT_FUEL)
+    typed = [f"ptr {arg}" for arg in args]
+    if v.ty is I1:
+        status = w.call("i32", _C_API[v.attr], *typed)
+        w.require(w.let(f"icmp sge i32 {status}, 0"))
+        return w.differs(status, 0, "i32")
+    if v.attr == "call":
+        # A thunk's frame stands for the function's own, which has been counted already.
+        with w.deeper(w.frames_under(v) - (v.origin.check == "thunk")):
+            result = _vectorcall(w, args[0], args[1:])
+    elif v.attr in _COMPARISONS:
+        result = w.call("ptr", "PyObject_RichCompare", *typed, f"i32 {_COMPARISONS.index(v.attr)}")
+    else:
+        result = w.call("ptr", _C_API[v.attr], *typed)
+    if v.attr != "next":
+        return _made(w, result)
+    w.require(w.equal(w.call("ptr", "PyErr_Occurred"), "null"))
+    return result
+
+
+def _call_pure(w: W, v: Value, callee: str, *args: str) -> str:
+    w.add_to("i64", w.fuel, -shared.CALLOUT_FUEL >> 3)
+    return _made(w, _vectorcall(w, callee, args))
+
+
+def _call_direct(w: W, v: Value, *args: str) -> str:
+    typed = [f"{type_name(arg.ty)} {text}" for arg, text in zip(v.args, args, strict=True)]
+    with w.deeper(w.frames_under(v)):
+        pair = w.invoke("{ptr, i64}", f'@"{v.attr}"', "ptr %thread", *typed)
+    w.store("i64 " + w.let(f"extractvalue {{ptr, i64}} {pair}, 1"), "%result")
+    return _made(w, w.let(f"extractvalue {{ptr, i64}} {pair}, 0"))
+
+
+def _poll(w: W, v: Value, cost: str) -> str:
+    left = w.let(f"sub i64 {w.load('i64', w.fuel)}, {cost}")
+    w.store(f"i64 {left}", w.fuel)
+    slow, done = w.fresh("poll"), w.fresh("polled")
+    w.do(f"br i1 {w.let(f'icmp sge i64 {left}, 0')}, label %{done}, label %{slow}{LIKELY}")
+    w.start(slow)
+    live = [w.operand(value) for value in w.objects_at(v)]
+    scratch = w.scratch(len(live))
+    for index, obj in enumerate(live):
+        w.do(f"store volatile ptr {obj}, ptr {w.at(scratch, 8 * index)}")
+    args = f"ptr {w.module.obj(w.watch)}", f"ptr {scratch}", f"i64 {len(live)}"
+    unchanged = support.call(w, "i1", "poll", *args, attributes="cold")
+    w.store(f"i64 {shared.FUEL}", w.fuel)
+    w.require(unchanged)
+    w.do(f"br label %{done}")
+    w.start(done)
+    return ""
+
+
+def _lookup(w: W, v: Value, table: str, name: str) -> str:
+    return _found(w, v, support.call(w, "ptr", "lookup", f"ptr {table}", f"ptr {name}"))
+
+
+def _attribute(w: W, v: Value, obj: str, name: str) -> str:
+    return _made(
+        w, support.call(w, "ptr", "attribute", f"ptr {obj}", f"ptr {name}", f"i32 {v.attr}")
+    )
+
+
+LOWERINGS: dict[ops.Op, Callable[..., str | None]] = {
+    **dict.fromkeys((ops.ADD_OVF, ops.SUB_OVF, ops.MUL_OVF), _checked),
+    **dict.fromkeys((ops.NEW_TUPLE, ops.NEW_LIST), _new_sequence),
+    **dict.fromkeys((ops.RELEASE, ops.KEEP), lambda w, v, *objects: None),
+    ops.GUARD: lambda w, v, condition: w.require(condition),
+    ops.ENTER: lambda w, v: w.require(support.has_room(w, "%thread")),
+    ops.POLL: _poll,
+    ops.POW_OVF: _power,
+    ops.CHECK_INDEX: _check_index,
+    ops.CHECK_ARRAY: _check_array,
+    ops.ARRAY_DATA: lambda w, v, header: w.load("ptr", header, layout.ARRAY_DATA),
+    ops.ARRAY_DIM: _axis(layout.ARRAY_DIMS),
+    ops.ARRAY_STRIDE: _axis(layout.ARRAY_STRIDES),
+    ops.ARRAY_WRITEABLE: _writeable,
+    ops.BOX: _box,
+    ops.UNBOX: _unbox,
+    ops.NEW_CELL: lambda w, v, contents: _made(w, w.call("ptr", "PyCell_New", f"ptr {contents}")),
+    ops.HAS_TYPE: lambda w, v, obj, cls: w.equal(_class_of(w, v, obj), cls),
+    ops.TUPLE_ITEM: _tuple_item,
+    ops.LOOKUP: _lookup,
+    ops.FIELD_LOAD: _field,
+    ops.ATTR_LOAD: _attribute,
+    ops.ERROR_MODE: lambda w, v: support.call(w, "i64", "error_mode"),
+    ops.CALL_PURE: _call_pure,
+    ops.CALLOUT: _callout,
+    ops.CALL_DIRECT: _call_direct,
+    ops.RESULT_LOAD: lambda w, v: w.load(type_name(v.ty), "%result"),
+}

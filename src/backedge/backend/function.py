@@ -1,0 +1,269 @@
+"""Lower one function: its blocks, its reference counts, and its ways out.
+
+It returns a pair: an object, or `UNBOXED` and the bits of a number. Ops that leave through one
+state, owning the same references, share an exit block. That only spills the values that the state
+names; the runtime makes Python objects of them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from backedge.backend import arithmetic, checks, layout, shared, support
+from backedge.backend.llvm_text import Module, Writer, number, type_name
+from backedge.backend.refcounts import Ownership
+from backedge.ir import ops
+from backedge.ir.edit import reverse_postorder
+from backedge.ir.graph import Block, Func, Value
+from backedge.ir.semantics import REJECT, UNBOXED
+from backedge.ir.types import I128, OBJ
+
+_LOWERINGS = {**arithmetic.LOWERINGS, **checks.LOWERINGS}
+_ATTRIBUTES = 'nounwind "prefer-vector-width"="512"'
+
+
+class Exit(NamedTuple):
+    """What the runtime needs to read a packet. See `support._leave`."""
+
+    at: Value
+    numbers: list[Value]
+    objects: list[Value]
+
+
+class Linkage(NamedTuple):
+    """What the functions of one module share."""
+
+    exits: list[Exit]
+    watch: tuple[object, ...]  # See `support._poll`.
+    has_direct_calls: bool
+    # For tests: the address of a count. The check that takes it to zero fails.
+    sabotage: int | None
+
+
+class FunctionWriter(Writer):
+    def __init__(
+        self, module: Module, fn: Func, linkage: Linkage, resume: Callable[..., object]
+    ) -> None:
+        super().__init__(module)
+        self.fn = fn
+        self.linkage = linkage
+        self.watch = linkage.watch
+        self.resume = resume
+        self.ownership = Ownership(fn)
+        shares_fuel = linkage.has_direct_calls
+        self.fuel = module.data(shared.global_address("fuel")) if shares_fuel else "%fuel"
+        self.calls_python = any(value.op.flags & ops.RAISES for value in fn.values())
+        self._names = {param: f"%p{index}" for index, param in enumerate(fn.params)}
+        self._scratch = 1
+        self._current = fn.entry.terminator
+        self._ways_out: dict[tuple[Value, int, bool], tuple[str, list[tuple[Value, str]]]] = {}
+        self._edge_labels: dict[tuple[Block, Block], str] = {}
+
+    def write(self) -> None:
+        blocks = reverse_postorder(self.fn)
+        self.store(f"i64 {shared.FUEL}", "%fuel")
+        self._count_frame(1)
+        self.do(f"br label %{blocks[0]}")
+        phi_lines = {}
+        for block in blocks:
+            self.start(str(block))
+            for phi in block.phis:
+                self._names[phi] = f"%v{phi.id}"
+                phi_lines[phi] = len(self.lines)
+                self.lines.append("")
+            for value in block.values:
+                self._lower(value)
+            self._terminate(block)
+        for phi, line in phi_lines.items():
+            pairs = zip(phi.home.preds, phi.args, strict=True)
+            inputs = [f"[{self.operand(a)}, %{self._edge_labels[p, phi.home]}]" for p, a in pairs]
+            self.lines[line] = f"  %v{phi.id} = phi {type_name(phi.ty)} {', '.join(inputs)}"
+        self._write_exits()
+        params = [f"{type_name(param.ty)} {self._names[param]}" for param in self.fn.params]
+        allocas = f"  %scratch = alloca [{self._scratch} x i64], align 16\n"
+        allocas += "  %fuel = alloca i64\n  %result = alloca i64\n"
+        head = f'internal {{ptr, i64}} @"{self.fn.name}"({", ".join(["ptr %thread", *params])})'
+        self.define(f"{head} {_ATTRIBUTES}", allocas)
+
+    def operand(self, value: Value) -> str:
+        if value.block is not None:
+            return self._names[value]
+        if value.op is ops.UNDEF:
+            return "null" if value.ty is OBJ else "zeroinitializer"
+        return self.module.obj(value.attr) if value.ty is OBJ else number(value.ty, value.attr)
+
+    def scratch(self, words: int) -> str:
+        self._scratch = max(self._scratch, words)
+        return "%scratch"
+
+    def _lower(self, value: Value) -> None:
+        self._current = value
+        if value.op is not ops.PARAM:
+            if self.linkage.sabotage and value.op.flags & ops.DEOPTS and not _rejects(value):
+                count = self.add_to("i64", self.module.data(self.linkage.sabotage), -1)
+                self.require(self.differs(count, 0, "i64"))
+            result = _LOWERINGS[value.op](self, value, *map(self.operand, value.args))
+            if result:
+                self._names[value] = result
+            if value.op is ops.SELECT and self.ownership.owns(value):
+                self.incref(self._names[value])
+        for dead in self.ownership.dying_at(value):
+            self.decref(self._names[dead])
+
+    def _terminate(self, block: Block) -> None:
+        end = self._current = block.terminator
+        if end.op is ops.EXIT:
+            self.do(f"br label %{self._way_out()}")
+        elif end.op is ops.RETURN:
+            self._return(end.args[0])
+        elif end.op is ops.JUMP:
+            self._cross(block, block.succs[0])
+        else:
+            labels = self.fresh("yes"), self.fresh("no")
+            odds = ""
+            if end.attr is not None:
+                true = min(max(round(end.attr * 100), 5), 95)  # From a short profile.
+                odds = ", !prof " + self.module.node(
+                    f'!{{!"branch_weights", i32 {true}, i32 {100 - true}}}'
+                )
+            self.do(
+                f"br i1 {self.operand(end.args[0])}, label %{labels[0]}, label %{labels[1]}{odds}"
+            )
+            for label, succ in zip(labels, block.succs, strict=True):
+                self.start(label)
+                self._cross(block, succ)
+
+    def _cross(self, block: Block, succ: Block) -> None:
+        taken, dropped = self.ownership.on_edge(block, succ)
+        for value in taken:
+            self.incref(self.operand(value))
+        for value in dropped:
+            self.decref(self.operand(value))
+        self._edge_labels[block, succ] = self.label
+        self.do(f"br label %{succ}")
+
+    def _return(self, value: Value) -> None:
+        obj, bits = self.operand(value), "0"
+        if value.ty is not OBJ:
+            self.store(f"{type_name(value.ty)} {obj}", "%result")
+            obj, bits = self.module.obj(UNBOXED), self.load("i64", "%result")
+        if not self.ownership.owns(value):
+            self.incref(obj)
+        self._count_frame(-1)
+        self._return_pair(obj, bits)
+
+    def _return_pair(self, obj: str, bits: str = "0") -> None:
+        half = self.let(f"insertvalue {{ptr, i64}} poison, ptr {obj}, 0")
+        self.do("ret {ptr, i64} " + self.let(f"insertvalue {{ptr, i64}} {half}, i64 {bits}, 1"))
+
+    # Depth
+
+    def _count_frame(self, sign: int) -> None:
+        """Only a function that calls others has to be counted."""
+        if self.calls_python:
+            cost = shared.ENTRY_COST if self.fn.name == "region" else 1
+            self.add_to("i64", self.module.data(shared.global_address("stack")), sign * cost)
+            self._count_calls(sign)
+
+    def _count_calls(self, calls: int) -> None:
+        if calls:
+            self.add_to("i32", self.at("%thread", layout.RECURSION_REMAINING), -calls)
+
+    @contextlib.contextmanager
+    def deeper(self, calls: int) -> Iterator[None]:
+        self._count_calls(calls)
+        yield
+        self._count_calls(-calls)
+
+    @staticmethod
+    def frames_under(value: Value) -> int:
+        """How many inlined calls an op is inside."""
+        state, count = value.state, -1
+        while state is not None:
+            state, count = state.state, count + 1
+        return count
+
+    # Leaving
+
+    def objects_at(self, value: Value) -> list[Value]:
+        """The objects that are alive at an op, other than constants."""
+        owned = self.ownership.values(self.ownership.live_before[value])
+        borrowed = [] if self.fn.owns_params else self.fn.params
+        return [obj for obj in dict.fromkeys([*owned, *borrowed]) if obj.ty is OBJ]
+
+    def require(self, condition: str) -> None:
+        """Leave through the current op's state unless the condition holds."""
+        self.unless(condition, self._way_out())
+
+    def require_all(self, first: str, *others: str) -> None:
+        for other in others:
+            first = self.let(f"and i1 {first}, {other}")
+        self.require(first)
+
+    def _way_out(self) -> str:
+        at = self._current
+        assert at.state is not None
+        raising = bool(at.op.flags & ops.RAISES) or at.op is ops.POLL
+        key = at.state, self.ownership.live_before[at], raising
+        label, arrivals = self._ways_out.setdefault(key, (f"exit{len(self._ways_out)}", []))
+        arrivals.append((at, self.label))
+        return label
+
+    def _write_exits(self) -> None:
+        packets = []
+        for (_, owned, raising), (label, arrivals) in self._ways_out.items():
+            self.start(label)
+            dropped = [self.operand(value) for value in self.ownership.values(owned)]
+            if _rejects(arrivals[0][0]):
+                self._reject(dropped)
+            else:
+                packets.append(f"[{self._pack(arrivals, dropped, raising)}, %{label}]")
+                self.do("br label %depart")
+        if packets:
+            self.start("depart")
+            packet = self.let(f"phi ptr {', '.join(packets)}")
+            self._count_frame(-1)
+            self.unless(self.differs(packet, "null"), "no_memory")
+            result = self.call(
+                "ptr", "PyObject_CallOneArg", "ptr " + self.module.obj(self.resume), f"ptr {packet}"
+            )
+            self.call("void", "Py_DecRef", f"ptr {packet}")
+            self._return_pair(result)
+            self.start("no_memory")
+            self._return_pair("null")
+
+    def _reject(self, dropped: list[str]) -> None:
+        self.call("void", "PyErr_Clear")
+        for obj in dropped:
+            self.call("void", "Py_DecRef", f"ptr {obj}")
+        rejected = self.module.obj(shared.REJECTED)
+        self.call("void", "Py_IncRef", f"ptr {rejected}")
+        self._count_frame(-1)
+        self._return_pair(rejected)
+
+    def _pack(self, arrivals: list[tuple[Value, str]], dropped: list[str], raising: bool) -> str:
+        state, exits = arrivals[0][0].state, self.linkage.exits
+        assert state is not None
+        leaves = state.inputs()
+        numbers = [value for value in leaves if value.ty is not OBJ]
+        objects = [value for value in leaves if value.ty is OBJ]
+        reasons = [f"[{len(exits) + n}, %{label}]" for n, (_, label) in enumerate(arrivals)]
+        exits += [Exit(at, numbers, objects) for at, _ in arrivals]
+        items = [("i64 " + self.let(f"phi i64 {', '.join(reasons)}"), 1)]
+        items.append(("i64 " + self.load("i64", self.fuel), 1))
+        items += [(f"{type_name(v.ty)} {self.operand(v)}", 1 + (v.ty is I128)) for v in numbers]
+        raw_words = sum(words for _, words in items)
+        items += [(f"ptr {obj}", 1) for obj in (*map(self.operand, objects), *dropped)]
+        offset = 0
+        for item, words in items:  # Volatile, so that LLVM spends no time on them.
+            self.do(f"store volatile {item}, ptr {self.at('%scratch', 8 * offset)}, align 8")
+            offset += words
+        counts = [f"i64 {count}" for count in (raw_words, len(objects), len(dropped))]
+        args = f"ptr {self.scratch(offset)}", *counts, f"i1 {int(raising)}"
+        return support.call(self, "ptr", "leave", *args, attributes="cold nomerge")
+
+
+def _rejects(value: Value) -> bool:
+    return value.state is not None and value.state.attr == REJECT

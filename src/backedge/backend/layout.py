@@ -1,0 +1,233 @@
+"""Every fact about the memory layout of CPython's and NumPy's objects, and a check of each.
+
+Offsets are in bytes, from the headers of 64-bit release builds with the GIL. Nothing is compiled
+until they have been found true of live objects. This module does not load LLVM.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from backedge.ir.semantics import FIELDS as ATTRIBUTES
+from backedge.ir.semantics import WRITEABLE, libm_function
+
+api: Any = ctypes.PyDLL(None) if sys.platform != "win32" else ctypes.PyDLL("", handle=sys.dllhandle)
+
+_MINOR = sys.version_info.minor
+HAS_IMMORTALS = _MINOR >= 12  # Whose count, in its low 32 bits, reads as negative.
+
+OB_TYPE, OB_SIZE = 8, 16
+PAYLOAD = 16  # Of a float, a complex or a NumPy scalar.
+TUPLE_ITEMS = tuple.__basicsize__
+BYTES_DATA = bytes.__basicsize__ - 1
+LIST_ITEMS = 24
+STR_HASH = 24
+TYPE_VERSION = 384
+DICT_KEYS, KEYS_LOG2_SIZE, KEYS_LOG2_BYTES, KEYS_KIND, KEYS_INDICES = 32, 8, 9, 10, 32
+KEYS_ARE_STRINGS = 1
+FIELDS = {
+    "cell.contents": 16,
+    "function.globals": 16,
+    "function.code": 48,
+    "function.defaults": 56,
+    "function.kwdefaults": 64,
+    "function.closure": 72,
+    "method.function": 16,
+    "method.self": 24,
+}
+
+# In a thread state: the calls left before RecursionError, then the limit; and the profile
+# function, then the trace function, then the profile object.
+_THREAD_STATES = {11: (32, 64), 12: (28, 64), 13: (44, 80), 14: (48, 80), 15: (52, 104)}
+RECURSION_REMAINING, PROFILE_FUNCTION = _THREAD_STATES.get(_MINOR, (0, 0))
+_INTERPRETER = 16
+MONITORING_TOOLS = 6 if _MINOR >= 12 else 0
+
+ARRAY_DATA, ARRAY_RANK, ARRAY_DIMS, ARRAY_STRIDES, ARRAY_DESCR, ARRAY_FLAGS = 16, 24, 32, 40, 56, 64
+DESCR_CLASS, DESCR_BYTE_ORDER = 16, 26
+SWAPPED = ord(">" if sys.byteorder == "little" else "<")
+# `np.errstate` is a capsule in a context variable. Its mask has three bits for each kind of error.
+ERRSTATE_NAME = b"numpy.ufunc.extobj"
+ERRSTATE_MASK = 0
+ERRSTATE_DEFAULT = 0o1011  # Warn of invalid values, overflow and division; ignore underflow.
+_NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282  # In NumPy's table of C functions.
+
+
+def c_function(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, api))
+
+
+def address_of(name: str) -> int:
+    return ctypes.cast(api[name], ctypes.c_void_p).value or 0
+
+
+def c_library_address(name: str) -> int:
+    return ctypes.cast(libm_function(name), ctypes.c_void_p).value or 0
+
+
+def word(address: int) -> int:
+    return ctypes.c_size_t.from_address(address).value
+
+
+_thread_state = c_function("PyThreadState_Get", ctypes.c_size_t)
+_capsule_pointer = c_function(
+    "PyCapsule_GetPointer", ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p
+)
+
+
+def recursion_remaining() -> ctypes.c_int:
+    """This thread's count of calls left, to read or adjust."""
+    return ctypes.c_int.from_address(_thread_state() + RECURSION_REMAINING)
+
+
+def class_version(cls: type) -> int:
+    """A number that is never used again once the class or a base changes; 0 if it has none."""
+    getattr(cls, "__backedge_probe__", None)  # A class gets its version at its first lookup.
+    return ctypes.c_uint.from_address(id(cls) + TYPE_VERSION).value
+
+
+@functools.cache
+def monitoring_tools() -> int:
+    """The address of the names of the `sys.monitoring` tools in use, or 0 if it is not found."""
+    monitoring = getattr(sys, "monitoring")  # noqa: B009
+    tool, name = MONITORING_TOOLS - 2, "backedge " + str(_MINOR)
+    monitoring.use_tool_id(tool, name)
+    try:
+        interpreter = word(_thread_state() + _INTERPRETER)
+        # A kilobyte at a time, so as to stop well inside the interpreter's state.
+        wanted = id(name).to_bytes(8, sys.byteorder)
+        for start in range(interpreter, interpreter + (1 << 19), 1 << 10):
+            found = ctypes.string_at(start, 1 << 10).find(wanted)
+            if found >= 0:
+                return start + found - 8 * tool
+        return 0
+    finally:
+        monitoring.free_tool_id(tool)
+
+
+def errstate_variable() -> Any:
+    return sys.modules["numpy"]._core.umath._extobj_contextvar
+
+
+def new_view(base: Any, scalar: type, data: int, writeable: bool, axes: list[int]) -> Any:
+    """The array that indexing `base` would have made. `axes` are its dimensions, then strides."""
+    numpy = sys.modules["numpy"]
+    make, set_base = _array_api()
+    rank = len(axes) // 2
+    numbers = (ctypes.c_ssize_t * len(axes))(*axes)
+    dims = ctypes.addressof(numbers)
+    dtype = base.dtype if base.dtype.type is scalar else numpy.dtype(scalar)
+    steal(dtype)
+    view = make(
+        numpy.ndarray, dtype, rank, dims, dims + 8 * rank, data, WRITEABLE * writeable, None
+    )
+    steal(base)
+    set_base(view, base)
+    return view
+
+
+steal = c_function("Py_IncRef", None, ctypes.py_object)  # For a callee that takes a reference.
+
+
+@functools.cache
+def _array_api() -> tuple[Any, Any]:
+    table = _capsule_pointer(sys.modules["numpy"]._core._multiarray_umath._ARRAY_API, None)
+    obj, pointer, number = ctypes.py_object, ctypes.c_void_p, ctypes.c_int
+    make = ctypes.PYFUNCTYPE(obj, obj, obj, number, pointer, pointer, pointer, number, pointer)
+    set_base = ctypes.PYFUNCTYPE(number, obj, obj)
+    return make(word(table + 8 * _NEW_FROM_DESCR)), set_base(word(table + 8 * _SET_BASE_OBJECT))
+
+
+def is_known_build() -> bool:
+    """Whether it is safe even to look at objects this way."""
+    usual = sys.implementation.name == "cpython" and object.__basicsize__ == 16
+    return usual and _MINOR in _THREAD_STATES and not hasattr(sys, "gettotalrefcount")
+
+
+@functools.cache
+def mismatch() -> str | None:
+    """The first fact about CPython that does not hold here, if any."""
+    if not is_known_build() or sys.byteorder != "little":
+        return "the build (64-bit release builds of CPython 3.11 to 3.15 with the GIL are known)"
+    return next((name for name, holds in _python_facts() if not holds), None)
+
+
+@functools.cache
+def numpy_mismatch() -> str | None:
+    return next((name for name, holds in _numpy_facts(sys.modules["numpy"]) if not holds), None)
+
+
+def _double(address: int) -> float:
+    return ctypes.c_double.from_address(address).value
+
+
+def _python_facts() -> Iterator[tuple[str, bool]]:
+    item, number = object(), complex(1.5, 2.5)
+    row, items, text = (None, item), [None, item], b"abc"
+    yield "object", word(id(item) + OB_TYPE) == id(object) and word(id(row) + OB_SIZE) == 2
+    yield "numbers", (_double(id(1.5) + PAYLOAD), _double(id(number) + PAYLOAD + 8)) == (1.5, 2.5)
+    yield "tuple", word(id(row) + TUPLE_ITEMS + 8) == id(item)
+    yield "list", word(word(id(items) + LIST_ITEMS) + 8) == id(item)
+    yield "bytes", ctypes.string_at(id(text) + BYTES_DATA, 3) == text
+    yield "str", hash("name") % (1 << 64) == word(id("name") + STR_HASH)
+
+    def function(a: int = 1, *, b: int = 2) -> object:
+        return item
+
+    method = types.MethodType(function, item)
+    owners: Any = {"cell": (function.__closure__ or ())[0], "function": function, "method": method}
+    for name, offset in FIELDS.items():
+        owner = owners[name.partition(".")[0]]
+        yield name, word(id(owner) + offset) == id(getattr(owner, ATTRIBUTES[name][1]))
+
+    table = {"name": item}
+    keys = word(id(table) + DICT_KEYS)
+    header = ctypes.string_at(keys, KEYS_INDICES + 8)
+    shape = header[KEYS_LOG2_SIZE], header[KEYS_LOG2_BYTES], header[KEYS_KIND]
+    yield "dict", shape == (3, 3, KEYS_ARE_STRINGS) and header[KEYS_INDICES + hash("name") % 8] == 0
+    yield "dict entries", word(keys + KEYS_INDICES + 16) == id(item)
+
+    cls = type("Probe", (), {})
+    version = class_version(cls)
+    setattr(cls, "changed", True)  # noqa: B010
+    yield "class version", 0 != version != class_version(cls)
+
+    remaining = recursion_remaining()
+    yield "recursion depth", remaining.value - (lambda: remaining.value)() == 1
+    limit = ctypes.c_int.from_address(ctypes.addressof(remaining) + 4)
+    yield "recursion limit", limit.value == sys.getrecursionlimit()
+    hooks = _thread_state() + PROFILE_FUNCTION
+    idle = word(hooks) == word(hooks + 8) == 0
+
+    def profiler(*event: object) -> None:
+        pass
+
+    sys.setprofile(profiler)
+    seen = word(hooks), word(hooks + 16)
+    sys.setprofile(None)
+    yield "tracing", idle and seen[0] != 0 and seen[1] == id(profiler)
+    yield "monitoring", not MONITORING_TOOLS or monitoring_tools() != 0
+
+
+def _numpy_facts(numpy: Any) -> Iterator[tuple[str, bool]]:
+    array = numpy.zeros((3, 5))[:, ::2]
+    start, scalar = id(array), numpy.float32(1.5)
+    yield "array data", word(start + ARRAY_DATA) == array.ctypes.data
+    yield "array rank", ctypes.c_int.from_address(start + ARRAY_RANK).value == 2
+    yield "array flags", ctypes.c_int.from_address(start + ARRAY_FLAGS).value == array.flags.num
+    yield "array dtype", word(start + ARRAY_DESCR) == id(array.dtype)
+    dims = word(start + ARRAY_DIMS)
+    yield "array strides", word(start + ARRAY_STRIDES) == dims + 16
+    yield "array shape", [word(dims + 8 * n) for n in range(4)] == [3, 3, 40, 16]
+    swapped = array.dtype.newbyteorder()
+    yield "dtype", word(id(swapped) + DESCR_CLASS) == id(numpy.float64)
+    yield "byte order", ctypes.string_at(id(swapped) + DESCR_BYTE_ORDER, 1)[0] == SWAPPED
+    yield "scalar", ctypes.c_float.from_address(id(scalar) + PAYLOAD).value == 1.5
+    with numpy.errstate(all="warn", under="ignore"):
+        state = _capsule_pointer(errstate_variable().get(), ERRSTATE_NAME)
+        yield "errstate", ctypes.c_int.from_address(state + ERRSTATE_MASK).value == ERRSTATE_DEFAULT

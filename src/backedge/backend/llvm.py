@@ -1,0 +1,82 @@
+"""Optimize LLVM text, turn it into object code, and link that into the process.
+
+Numba may share the process, so this keeps its own context and engine and sets no global option.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from backedge.backend.llvm_text import Module
+
+_library_numbers = itertools.count()
+
+
+@functools.cache
+def cpu_features() -> str:
+    try:
+        return str(llvm.get_host_cpu_features().flatten())
+    except RuntimeError:  # LLVM cannot tell on this platform, and goes by the CPU's name.
+        return ""
+
+
+def _new_machine(level: int) -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    model = "jitdefault" if sys.platform == "win32" else "small"
+    return target.create_target_machine(
+        llvm.get_host_cpu_name(), cpu_features(), level, "pic", model, jit=True
+    )
+
+
+_machine = functools.cache(_new_machine)
+
+
+@functools.cache
+def _engine() -> Any:
+    return llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
+
+
+def _optimized(text: str, level: int) -> Any:
+    machine = _machine(min(level, 2))
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    tuning = llvm.create_pipeline_tuning_options(speed_level=level)
+    tuning.loop_vectorization = tuning.slp_vectorization = level > 1
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def verify(text: str) -> None:
+    llvm.parse_assembly(text, llvm.create_context()).verify()
+
+
+def listings(text: str, level: int) -> tuple[str, str]:
+    """The optimized LLVM text and the assembly, for people to read."""
+    module = _optimized(text, level)
+    return str(module), str(_machine(min(level, 2)).emit_assembly(module))
+
+
+class Library:
+    """Machine code, which is unmapped when this is dropped."""
+
+    def __init__(self, module: Module, exports: Sequence[str], level: int) -> None:
+        self.text, self.level = module.text(), level
+        self._objects = module.objects
+        code = _machine(min(level, 2)).emit_object(_optimized(self.text, level))
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in module.addresses.items():
+            builder.import_symbol(name, address)
+        for name in exports:
+            builder.export_symbol(name)
+        self._tracker = builder.link(_engine(), f"backedge.{next(_library_numbers)}")
+        self.addresses: dict[str, int] = {name: self._tracker[name] for name in exports}

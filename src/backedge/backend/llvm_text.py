@@ -1,0 +1,201 @@
+"""Write LLVM's text form: a module's symbols, and the instructions of one function."""
+
+from __future__ import annotations
+
+import struct
+from typing import Any
+
+from backedge.backend import layout
+from backedge.ir.semantics import NULL
+from backedge.ir.types import F32, F64, OBJ, PTR, Ty
+
+LIKELY = ", !prof !0"
+UNLIKELY = ", !prof !1"
+
+
+def type_name(ty: Ty) -> str:
+    return _TYPE_NAMES.get(ty, ty.name)
+
+
+_TYPE_NAMES = {F32: "float", F64: "double", PTR: "ptr", OBJ: "ptr"}
+
+
+def number(ty: Ty, item: Any) -> str:
+    if ty.is_float:
+        return "0x" + struct.pack(">d", item).hex()
+    return f"inttoptr (i64 {item} to ptr)" if ty is PTR else str(item)
+
+
+_REFERENCE_COUNTS = """
+define internal void @incref(ptr %o) alwaysinline {{
+  %null = icmp eq ptr %o, null
+  br i1 %null, label %done, label %look
+look:
+  %count = load {count}, ptr %o
+  %immortal = icmp slt {count} %count, 0
+  br i1 %immortal, label %done, label %add
+add:
+  %more = add {count} %count, 1
+  store {count} %more, ptr %o
+  br label %done
+done:
+  ret void
+}}
+define internal void @decref(ptr %o) alwaysinline {{
+  %null = icmp eq ptr %o, null
+  br i1 %null, label %done, label %look
+look:
+  %count = load {count}, ptr %o
+  %shared = icmp sgt {count} %count, 1
+  br i1 %shared, label %subtract, label %last
+subtract:
+  %fewer = sub {count} %count, 1
+  store {count} %fewer, ptr %o
+  br label %done
+last:
+  call void @Py_DecRef(ptr %o)
+  br label %done
+done:
+  ret void
+}}
+""".format(count="i32" if layout.HAS_IMMORTALS else "i64")
+
+
+class Module:
+    """The text holds no address. Objects and functions are symbols, which linking resolves."""
+
+    def __init__(self) -> None:
+        self.definitions: list[str] = []
+        self.declarations: dict[str, str] = {}
+        self.addresses: dict[str, int] = {}
+        self.objects: list[object] = []  # The code must keep these alive.
+        self.metadata = [
+            '!{!"branch_weights", i32 100000, i32 1}',
+            '!{!"branch_weights", i32 1, i32 100000}',
+        ]
+        self._symbols: dict[int, str] = {}
+        self._nodes: dict[object, str] = {}
+
+    def obj(self, item: object) -> str:
+        return "null" if item is NULL else self.data(id(item), item)
+
+    def data(self, address: int, owner: object = None) -> str:
+        symbol = self._symbols.get(address)
+        if symbol is None:
+            name = f"data.{len(self._symbols)}"
+            symbol = self._symbols[address] = "@" + name
+            self.declarations[name] = f"{symbol} = external global [0 x i8]"
+            self.addresses[name] = address
+            self.objects.append(owner)
+        return symbol
+
+    def declare(self, name: str, result: str, arguments: list[str], attributes: str = "") -> None:
+        """A function of LLVM, of CPython, or one whose address has been given."""
+        if name not in self.declarations:
+            self.declarations[name] = (
+                f"declare {result} @{name}({', '.join(arguments)}) nounwind {attributes}"
+            )
+            if name not in self.addresses and not name.startswith("llvm."):
+                self.addresses[name] = layout.address_of(name)
+
+    def define_once(self, name: str, text: str) -> None:
+        self.declarations.setdefault(name, text)
+
+    def count_references(self) -> None:
+        self.declare("Py_DecRef", "void", ["ptr"])
+        self.define_once("incref", _REFERENCE_COUNTS)
+
+    def node(self, text: str) -> str:
+        """A metadata node. `{self}` in it stands for itself."""
+        name = f"!{len(self.metadata)}"
+        self.metadata.append(text.replace("{self}", name))
+        return name
+
+    def named_node(self, key: object, text: str) -> str:
+        if key not in self._nodes:
+            self._nodes[key] = self.node(text)
+        return self._nodes[key]
+
+    def text(self) -> str:
+        nodes = [f"!{index} = {text}" for index, text in enumerate(self.metadata)]
+        return "\n".join([*self.declarations.values(), *self.definitions, *nodes])
+
+
+class Writer:
+    """Operands are passed with their types, as in `ptr %x`, where an instruction wants them so."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.lines: list[str] = []
+        self.label = "start"
+        self._count = 0
+
+    def fresh(self, prefix: str = "%t") -> str:
+        self._count += 1
+        return f"{prefix}{self._count}"
+
+    def do(self, instruction: str) -> None:
+        self.lines.append("  " + instruction)
+
+    def let(self, instruction: str) -> str:
+        name = self.fresh()
+        self.lines.append(f"  {name} = {instruction}")
+        return name
+
+    def start(self, label: str) -> None:
+        self.label = label
+        self.lines.append(label + ":")
+
+    def unless(self, condition: str, otherwise: str, odds: str = LIKELY) -> None:
+        """Go on only if the condition holds."""
+        label = self.fresh("on")
+        self.do(f"br i1 {condition}, label %{label}, label %{otherwise}{odds}")
+        self.start(label)
+
+    def at(self, pointer: str, offset: int | str) -> str:
+        return self.let(f"getelementptr i8, ptr {pointer}, i64 {offset}") if offset else pointer
+
+    def load(self, ty: str, pointer: str, offset: int | str = 0) -> str:
+        return self.let(f"load {ty}, ptr {self.at(pointer, offset)}")
+
+    def store(self, item: str, pointer: str, offset: int | str = 0) -> None:
+        self.do(f"store {item}, ptr {self.at(pointer, offset)}")
+
+    def add_to(self, ty: str, pointer: str, amount: int | str) -> str:
+        total = self.let(f"add {ty} {self.load(ty, pointer)}, {amount}")
+        self.store(f"{ty} {total}", pointer)
+        return total
+
+    def equal(self, a: str, b: str | int, ty: str = "ptr") -> str:
+        return self.let(f"icmp eq {ty} {a}, {b}")
+
+    def differs(self, a: str, b: str | int, ty: str = "ptr") -> str:
+        return self.let(f"icmp ne {ty} {a}, {b}")
+
+    def select(self, test: str, ty: str, yes: str | int, no: str | int) -> str:
+        return self.let(f"select i1 {test}, {ty} {yes}, {ty} {no}")
+
+    def call(self, result: str, name: str, *args: str, attributes: str = "") -> str:
+        """Call a function from outside the module, declaring it as it is used."""
+        self.module.declare(name, result, [arg.partition(" ")[0] for arg in args], attributes)
+        return self.invoke(result, "@" + name, *args)
+
+    def invoke(self, result: str, callee: str, *args: str) -> str:
+        instruction = f"call {result} {callee}({', '.join(args)})"
+        if result != "void":
+            return self.let(instruction)
+        self.do(instruction)
+        return ""
+
+    def incref(self, obj: str) -> None:
+        if obj != "null":
+            self.module.count_references()
+            self.do(f"call void @incref(ptr {obj})")
+
+    def decref(self, obj: str) -> None:
+        self.module.count_references()
+        self.do(f"call void @decref(ptr {obj})")
+
+    def define(self, head: str, allocas: str = "") -> None:
+        body = "\n".join(self.lines)
+        self.module.definitions.append(f"define {head} {{\nstart:\n{allocas}{body}\n}}")

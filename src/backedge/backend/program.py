@@ -1,0 +1,162 @@
+"""Compile a region and the functions that it calls directly, and carry values in and out."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from backedge.analysis.loops import loops
+from backedge.backend import layout, llvm, shared
+from backedge.backend.function import Exit, FunctionWriter, Linkage
+from backedge.backend.llvm_text import Module, Writer, type_name
+from backedge.ir import ops
+from backedge.ir.graph import Func, Value
+from backedge.ir.interpreter import Departure, read_frames
+from backedge.ir.semantics import NULL
+from backedge.ir.types import F32, I1, I128, OBJ, PTR, Ty
+
+_METH_FASTCALL = 0x80
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_new_builtin = layout.c_function(
+    "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p
+)
+
+
+class Program:
+    """Machine code. Whoever calls it must hold this object until the call returns.
+
+    A function that leaves calls its entry in `resumes` with a packet, and returns what that does.
+    """
+
+    def __init__(
+        self,
+        funcs: Sequence[Func],
+        resumes: Sequence[Callable[[list[Any]], object]],
+        sabotage: int | None = None,
+    ) -> None:
+        self._region = funcs[0]
+        self._exits: list[Exit] = []
+        module = Module()
+        linkage = Linkage(self._exits, _watch(funcs), len(funcs) > 1, sabotage)
+        for fn, resume in zip(funcs, resumes, strict=True):
+            FunctionWriter(module, fn, linkage, resume).write()
+        _write_entry(Writer(module), self._region)
+        if sabotage:
+            llvm.verify(module.text())
+        repeats = len(funcs) > 1 or loops(self._region).inner_first
+        self._library = llvm.Library(module, ["enter"], 3 if repeats else 1)
+        self.address = self._library.addresses["enter"]
+        self._definition = _MethodDef(b"enter", self.address, _METH_FASTCALL, None)
+        self.enter: Callable[..., Any] = _new_builtin(
+            ctypes.addressof(self._definition), None, None
+        )
+        # The built-in reads its definition as it dies.
+        weakref.finalize(self.enter, id, self._definition).atexit = False
+
+    def listings(self) -> tuple[str, str]:
+        """The optimized LLVM text and the assembly."""
+        return llvm.listings(self._library.text, self._library.level)
+
+    def arguments(self, parts: list[Any]) -> tuple[bytes, list[Any]]:
+        """What `enter` takes, for a region that owns its params. It empties the list."""
+        pairs = list(zip(self._region.params, parts, strict=True))
+        raw = b"".join(_to_bytes(param.ty, part) for param, part in pairs)
+        return raw, [part for param, part in pairs if param.ty is OBJ]
+
+    def departure(self, packet: list[Any]) -> tuple[Departure, int]:
+        """How the code left, and how much fuel it had spent since its last poll."""
+        raw, error, *objects = packet
+        number, fuel = struct.unpack_from("qq", raw)
+        at, numbers, object_values = self._exits[number]
+        known = dict(zip(object_values, objects, strict=True))
+        offset = 16
+        for value in numbers:
+            known[value] = _from_bytes(value.ty, raw, offset)
+            offset += _size(value.ty)
+        return Departure(at, read_frames(at, known), error), shared.FUEL - fuel
+
+
+def _size(ty: Ty) -> int:
+    return 16 if ty is I128 else 8
+
+
+def _to_bytes(ty: Ty, part: Any) -> bytes:
+    if ty.is_float:
+        return struct.pack("f4x" if ty is F32 else "d", part)
+    number = (0 if part is NULL else id(part)) if ty is OBJ else part
+    return int(number).to_bytes(_size(ty), sys.byteorder, signed=number < 0)
+
+
+def _from_bytes(ty: Ty, raw: bytes, offset: int) -> Any:
+    if ty.is_float:
+        return struct.unpack_from("f" if ty is F32 else "d", raw, offset)[0]
+    if ty is I1:
+        return raw[offset] & 1
+    return int.from_bytes(raw[offset : offset + ty.bits // 8], sys.byteorder, signed=ty is not PTR)
+
+
+def _write_entry(w: Writer, fn: Func) -> None:
+    args = []
+    if fn.owns_params:
+        raw, offset = w.load("ptr", "%args"), layout.BYTES_DATA
+        for param in fn.params:
+            ty = type_name(param.ty)
+            part = w.let(f"load {ty}, ptr {w.at(raw, offset)}, align 8")
+            offset += _size(param.ty)
+            args.append(f"{ty} {part}")
+            if param.ty is OBJ:
+                w.call("void", "Py_IncRef", f"ptr {part}")
+        holder = w.load("ptr", "%args", 8)
+        w.call("i32", "PyList_SetSlice", f"ptr {holder}", "i64 0", f"i64 {sys.maxsize}", "ptr null")
+    else:
+        args = ["ptr " + w.load("ptr", "%args", 8 * index) for index in range(len(fn.params))]
+    thread = w.call("ptr", "PyThreadState_Get", attributes="memory(none) willreturn")
+    pair = w.invoke("{ptr, i64}", f'@"{fn.name}"', f"ptr {thread}", *args)
+    w.do("ret ptr " + w.let(f"extractvalue {{ptr, i64}} {pair}, 0"))
+    w.define('ptr @enter(ptr %self, ptr %args, i64 %count) nounwind "prefer-vector-width"="512"')
+
+
+def _watch(funcs: Sequence[Func]) -> tuple[object, ...]:
+    """All that the functions read and a poll must find unchanged, but for their live objects."""
+    reads = [value for fn in funcs for value in fn.values() if value.op.reads & ~ops.DATA]
+
+    def distinct(rows: Iterable[Sequence[object]]) -> tuple[object, ...]:
+        unique = {tuple(map(id, row)): row for row in rows}
+        return tuple(item for row in unique.values() for item in row)
+
+    def of(op: ops.Op) -> list[Value]:
+        return [value for value in reads if value.op is op]
+
+    constants = [
+        arg.attr for v in of(ops.FIELD_LOAD) + of(ops.ATTR_LOAD) for arg in _sources(v.args[0])
+    ]
+    return (
+        distinct([arg.attr for arg in value.args] for value in of(ops.LOOKUP)),
+        distinct((value.args[1].attr, value.attr) for value in of(ops.ATTR_LOAD)),
+        distinct([constant] for constant in constants if constant is not NULL),
+        getattr(sys.modules.get("numpy"), "ndarray", None),
+        bool(of(ops.ERROR_MODE)),
+    )
+
+
+def _sources(value: Value) -> list[Value]:
+    """The constants that a value may be."""
+    found = [value]
+    for candidate in found:
+        if candidate.op in (ops.PHI, ops.SELECT):
+            found += [arg for arg in candidate.args if arg.ty is OBJ and arg not in found]
+    return [candidate for candidate in found if candidate.op is ops.CONST]

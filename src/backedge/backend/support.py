@@ -1,0 +1,381 @@
+"""The routines that all compiled code shares, compiled once for the process."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import types
+import warnings
+from collections.abc import Iterator
+
+from backedge.backend import layout, llvm, shared
+from backedge.backend.llvm_text import Module, Writer
+from backedge.ir.semantics import NULL
+
+_ARGUMENTS_OFFSET = 1 << 63  # A flag in a vectorcall's count.
+
+
+@contextlib.contextmanager
+def _repeat(w: Writer, count: str, stride: int = 8) -> Iterator[str]:
+    """A loop over `count` words, `stride` bytes at a time. It gives the offset in bytes."""
+    head, done, following = w.fresh("head"), w.fresh("done"), w.fresh()
+    latch, before = w.fresh("latch"), w.label
+    end = w.let(f"shl i64 {count}, 3")
+    w.do(f"br label %{head}")
+    w.start(head)
+    offset = w.let(f"phi i64 [0, %{before}], [{following}, %{latch}]")
+    w.unless(w.let(f"icmp slt i64 {offset}, {end}"), done, "")
+    yield offset
+    w.do(f"br label %{latch}")
+    w.start(latch)
+    w.do(f"{following} = add i64 {offset}, {stride}")
+    w.do(f"br label %{head}")
+    w.start(done)
+
+
+@contextlib.contextmanager
+def _when(w: Writer, condition: str) -> Iterator[None]:
+    done = w.fresh("done")
+    w.unless(condition, done, "")
+    yield
+    w.do(f"br label %{done}")
+    w.start(done)
+
+
+def _drop(w: Writer, *objects: str) -> None:
+    for obj in objects:
+        w.call("void", "Py_DecRef", f"ptr {obj}")
+
+
+def _has_class(w: Writer, obj: str, cls: type) -> str:
+    return w.equal(w.load("ptr", obj, layout.OB_TYPE), w.module.obj(cls))
+
+
+def _entry(w: Writer) -> None:
+    """The vectorcall of every jitted function: bind the arguments, and offer them to each version."""
+    table, fields = w.load("ptr", "%self", shared.Wrapper.entries.offset), shared.Entries
+    thread = w.call("ptr", "PyThreadState_Get")
+    hooks = [w.load("i64", thread, layout.PROFILE_FUNCTION + offset) for offset in (0, 8)]
+    for tool in range(layout.MONITORING_TOOLS):
+        hooks.append(w.load("i64", w.module.data(layout.monitoring_tools()), 8 * tool))
+    w.unless(
+        w.equal(functools.reduce(lambda a, b: w.let(f"or i64 {a}, {b}"), hooks), 0, "i64"), "python"
+    )
+    w.unless(has_room(w, thread), "python")
+    function = w.load("ptr", table, fields.function.offset)
+    code = w.load("ptr", function, layout.FIELDS["function.code"])
+    w.unless(w.equal(code, w.load("ptr", table, fields.code.offset)), "python")
+    count = w.let(f"and i64 %count, {_ARGUMENTS_OFFSET - 1}")
+    plain = w.equal(count, w.load("i64", table, fields.plain_count.offset), "i64")
+    w.unless(w.let(f"and i1 {plain}, {w.equal('%names', 'null')}"), "bind")
+    direct = w.label
+    w.do("br label %offer")
+
+    w.start("bind")
+    binder = w.load("ptr", table, fields.binder.offset)
+    for name in ("function.defaults", "function.kwdefaults"):
+        ours, theirs = [w.load("ptr", f, layout.FIELDS[name]) for f in (binder, function)]
+        w.unless(w.equal(ours, theirs), "python")
+    call = "ptr %args", "i64 %count", "ptr %names"
+    bound = w.call("ptr", "PyObject_Vectorcall", f"ptr {binder}", *call)
+    w.unless(w.differs(bound, "null"), "failed")
+    items, binding = w.at(bound, layout.TUPLE_ITEMS), w.label
+    w.do("br label %offer")
+
+    w.start("offer")
+    held = w.let(f"phi ptr [null, %{direct}], [{bound}, %{binding}]")
+    args = w.let(f"phi ptr [%args, %{direct}], [{items}, %{binding}]")
+    with _repeat(w, str(shared.MAX_VERSIONS)) as offset:
+        version = w.load("ptr", w.at(table, fields.versions.offset), offset)
+        w.unless(w.differs(version, "null"), "declined")
+        result = w.invoke("ptr", version, "ptr null", f"ptr {args}", "i64 0")
+        w.unless(w.equal(result, w.module.obj(shared.REJECTED)), "finished", "")
+        _drop(w, result)
+    w.do("br label %declined")
+    w.start("finished")
+    with _when(w, w.differs(held, "null")):
+        _drop(w, held)
+    w.do(f"ret ptr {result}")
+    w.start("declined")
+    _drop(w, held)
+    w.do("br label %python")
+    w.start("python")
+    target = w.load("ptr", "%self", shared.Wrapper.target.offset)
+    w.do("ret ptr " + w.call("ptr", "PyObject_Vectorcall", f"ptr {target}", *call))
+    w.start("failed")
+    w.do("ret ptr null")
+    w.define("ptr @entry(ptr %self, ptr %args, i64 %count, ptr %names)")
+
+
+def has_room(w: Writer, thread: str) -> str:
+    """Whether Python's stack and the C stack both allow another native frame."""
+    remaining = w.load("i32", thread, layout.RECURSION_REMAINING)
+    used = w.load("i64", w.module.data(shared.global_address("stack")))
+    python = w.let(f"icmp sgt i32 {remaining}, {shared.RECURSION_MARGIN}")
+    return w.let(f"and i1 {python}, {w.let(f'icmp slt i64 {used}, {shared.STACK_BUDGET}')}")
+
+
+def _leave(w: Writer) -> None:
+    """Pack an exit into a list: the raw words, an exception or None, and the frames' objects.
+
+    The buffer holds the exit's number, the fuel and the other raw words, then the objects, and then the
+    references that the function owned, which are dropped. A signal that is waiting is handled here,
+    so that its exception is thrown at the exit's own place in the program.
+    """
+    slots = [w.let("alloca ptr") for _ in range(3)]
+    with _when(w, w.equal("%raising", 0, "i1")):
+        w.call("void", "PyErr_Clear")
+    with _when(w, w.equal(w.call("ptr", "PyErr_Occurred"), "null")):
+        _drop(w, w.call("ptr", "PyObject_CallNoArgs", "ptr " + w.module.obj(shared.poll)))
+    pointers = [f"ptr {slot}" for slot in slots]
+    w.call("void", "PyErr_Fetch", *pointers)
+    w.call("void", "PyErr_NormalizeException", *pointers)
+    cls, error, traceback = [w.load("ptr", slot) for slot in slots]
+    with _when(w, w.differs(traceback, "null")):
+        w.call("i32", "PyException_SetTraceback", f"ptr {error}", f"ptr {traceback}")
+    packet = w.call("ptr", "PyList_New", "i64 0")
+    size = w.let("shl i64 %words, 3")
+    words = w.call("ptr", "PyBytes_FromStringAndSize", "ptr %buffer", f"i64 {size}")
+    objects = w.at("%buffer", size)
+    with _when(w, w.differs(packet, "null")):
+        _append(w, packet, words)
+        _append(w, packet, w.select(w.equal(error, "null"), "ptr", w.module.obj(None), error))
+        with _repeat(w, "%objects") as offset:
+            _append(w, packet, w.load("ptr", objects, offset))
+    _drop(w, cls, error, traceback, words)
+    owned = w.at(objects, w.let("shl i64 %objects, 3"))
+    with _repeat(w, "%owned") as offset:
+        _drop(w, w.load("ptr", owned, offset))
+    w.unless(w.equal(w.call("ptr", "PyErr_Occurred"), "null"), "failed")
+    w.do(f"ret ptr {packet}")
+    w.start("failed")
+    _drop(w, packet)
+    w.do("ret ptr null")
+    w.define("ptr @leave(ptr %buffer, i64 %words, i64 %objects, i64 %owned, i1 %raising)")
+
+
+def _append(w: Writer, items: str, obj: str) -> None:
+    item = w.select(w.equal(obj, "null"), "ptr", w.module.data(id(NULL), NULL), obj)
+    w.call("i32", "PyList_Append", f"ptr {items}", f"ptr {item}")
+
+
+def _lookup(w: Writer) -> None:
+    """`dict.get` of an interned name, borrowed. The usual case is CPython's probe, done here."""
+    keys = w.load("ptr", "%dict", layout.DICT_KEYS)
+    w.unless(
+        w.equal(w.load("i8", keys, layout.KEYS_KIND), layout.KEYS_ARE_STRINGS, "i8"), "general"
+    )
+    log2_size, log2_bytes = [
+        w.let(f"zext i8 {w.load('i8', keys, field)} to i64")
+        for field in (layout.KEYS_LOG2_SIZE, layout.KEYS_LOG2_BYTES)
+    ]
+    mask = w.let(f"add i64 {w.let(f'shl i64 1, {log2_size}')}, -1")
+    log2_width = w.let(f"sub i64 {log2_bytes}, {log2_size}")
+    spare_bits = w.let(f"sub i64 64, {w.let(f'shl i64 8, {log2_width}')}")
+    indices = w.at(keys, layout.KEYS_INDICES)
+    entries = w.at(indices, w.let(f"shl i64 1, {log2_bytes}"))
+    code, first = w.load("i64", "%name", layout.STR_HASH), w.label
+    w.do("br label %probe")
+    w.start("probe")
+    position = w.let(f"phi i64 [{code}, %{first}], [%position, %again]")
+    perturb = w.let(f"phi i64 [{code}, %{first}], [%perturb, %again]")
+    slot = w.let(f"and i64 {position}, {mask}")
+    raw = w.let(f"load i64, ptr {w.at(indices, w.let(f'shl i64 {slot}, {log2_width}'))}, align 1")
+    index = w.let(f"ashr i64 {w.let(f'shl i64 {raw}, {spare_bits}')}, {spare_bits}")
+    w.unless(w.differs(index, -1, "i64"), "absent", "")
+    w.unless(w.let(f"icmp sge i64 {index}, 0"), "again")
+    entry = w.at(entries, w.let(f"shl i64 {index}, 4"))
+    key = w.load("ptr", entry)
+    w.unless(w.equal(key, "%name"), "other")
+    w.do("ret ptr " + w.load("ptr", entry, 8))
+    w.start("other")
+    w.unless(w.equal(w.load("i64", key, layout.STR_HASH), code, "i64"), "again", "")
+    w.do("br label %general")
+    w.start("again")
+    w.do(f"%perturb = lshr i64 {perturb}, 5")
+    scattered = w.let(f"add i64 {w.let(f'mul i64 {slot}, 5')}, 1")
+    w.do(f"%position = add i64 {scattered}, %perturb")
+    w.do("br label %probe")
+    w.start("absent")
+    w.do("ret ptr null")
+    w.start("general")
+    w.do("ret ptr " + w.call("ptr", "PyDict_GetItem", "ptr %dict", "ptr %name"))
+    w.define("ptr @lookup(ptr %dict, ptr %name)")
+
+
+def _attribute(w: Writer) -> None:
+    """A new reference, or null with no error set. Binding a method must not start a collection."""
+    w.unless(w.differs("%obj", "null"), "other")
+    version = w.load("i32", w.load("ptr", "%obj", layout.OB_TYPE), layout.TYPE_VERSION)
+    w.unless(w.equal(version, "%version", "i32"), "other")
+    with _without_collection(w):
+        found = w.call("ptr", "PyObject_GenericGetAttr", "ptr %obj", "ptr %name")
+        with _when(w, w.equal(found, "null")):
+            w.call("void", "PyErr_Clear")
+    w.do(f"ret ptr {found}")
+    w.start("other")
+    w.do("ret ptr null")
+    w.define("ptr @attribute(ptr %obj, ptr %name, i32 %version)")
+
+
+@contextlib.contextmanager
+def _without_collection(w: Writer) -> Iterator[None]:
+    enabled = w.call("i32", "PyGC_Disable")
+    yield
+    with _when(w, w.differs(enabled, 0, "i32")):
+        w.call("i32", "PyGC_Enable")
+
+
+def _error_mode(w: Writer) -> None:
+    """`shared.QUIET` or `STRICT`; or `UNKNOWN` if Python has not classified these filters yet."""
+    module, slot = w.module, w.let("alloca ptr")
+    variable = w.load("ptr", module.data(shared.global_address("errstate")))
+    w.call("i32", "PyContextVar_Get", f"ptr {variable}", "ptr null", f"ptr {slot}")
+    capsule = w.load("ptr", slot)
+    name = module.data(ctypes.cast(layout.ERRSTATE_NAME, ctypes.c_void_p).value or 0)
+    state = w.call("ptr", "PyCapsule_GetPointer", f"ptr {capsule}", f"ptr {name}")
+    mask = w.load("i32", state, layout.ERRSTATE_MASK)
+    _drop(w, capsule)
+    w.unless(w.equal(w.let(f"and i32 {mask}, {~layout.ERRSTATE_DEFAULT}"), 0, "i32"), "strict")
+    w.unless(w.differs(mask, 0, "i32"), "quiet")
+    filters = w.invoke(
+        "ptr", "@lookup", "ptr " + module.obj(vars(warnings)), "ptr " + module.obj("filters")
+    )
+    w.unless(w.differs(filters, "null"), "strict")
+    known = w.load("ptr", module.data(shared.global_address("filters")))
+    same = w.call("i32", "PyObject_RichCompareBool", f"ptr {filters}", f"ptr {known}", "i32 2")
+    mode = w.load("i64", module.data(shared.global_address("filters_mode")))
+    w.do("ret i64 " + w.select(w.equal(same, 1, "i32"), "i64", mode, shared.UNKNOWN))
+    for label, result in (("strict", shared.STRICT), ("quiet", shared.QUIET)):
+        w.start(label)
+        w.do(f"ret i64 {result}")
+    w.define("i64 @error_mode()")
+
+
+def _note_object(w: Writer) -> None:
+    """Record all that compiled code may have read from one object. See `_poll`."""
+    w.unless(w.differs("%obj", "null"), "done")
+    for cls, names in (
+        (types.CellType, ["cell.contents"]),
+        (types.FunctionType, ["function.code", "function.defaults", "function.kwdefaults"]),
+    ):
+        with _when(w, _has_class(w, "%obj", cls)):
+            for name in names:
+                _append(w, "%same", w.load("ptr", "%obj", layout.FIELDS[name]))
+    array_class = w.load("ptr", "%watch", layout.TUPLE_ITEMS + 24)
+    with _when(w, w.equal(w.load("ptr", "%obj", layout.OB_TYPE), array_class)):
+        rank = w.let(f"zext i32 {w.load('i32', '%obj', layout.ARRAY_RANK)} to i64")
+        header = w.at("%obj", layout.ARRAY_DATA), layout.ARRAY_FLAGS + 4 - layout.ARRAY_DATA
+        axes = w.load("ptr", "%obj", layout.ARRAY_DIMS), w.let(f"shl i64 {rank}, 4")
+        for start, size in (header, axes):
+            copy = w.call("ptr", "PyBytes_FromStringAndSize", f"ptr {start}", f"i64 {size}")
+            _append(w, "%equal", copy)
+            _drop(w, copy)
+        _append(w, "%same", w.load("ptr", "%obj", layout.ARRAY_DESCR))
+    with _each_pair(w, 1) as (name, number):
+        version = w.let(f"trunc i64 {w.call('i64', 'PyLong_AsLongLong', f'ptr {number}')} to i32")
+        found = w.invoke("ptr", "@attribute", "ptr %obj", f"ptr {name}", f"i32 {version}")
+        present = w.select(w.equal(found, "null"), "ptr", w.module.obj(None), found)
+        # A method is bound anew each time, and equals the last one if it has the same parts.
+        _append(
+            w, w.select(_has_class(w, present, types.MethodType), "ptr", "%equal", "%same"), found
+        )
+        _drop(w, found)
+    w.do("br label %done")
+    w.start("done")
+    w.do("ret void")
+    w.define("internal void @note_object(ptr %watch, ptr %same, ptr %equal, ptr %obj)")
+
+
+@contextlib.contextmanager
+def _each_pair(w: Writer, index: int, stride: int = 16) -> Iterator[tuple[str, str]]:
+    row = w.load("ptr", "%watch", layout.TUPLE_ITEMS + 8 * index)
+    items = w.at(row, layout.TUPLE_ITEMS)
+    with _repeat(w, w.load("i64", row, layout.OB_SIZE), stride) as offset:
+        pair = w.at(items, offset)
+        yield w.load("ptr", pair), w.load("ptr", pair, stride - 8)
+
+
+def _snapshot(w: Writer) -> None:
+    with _each_pair(w, 0) as (table, name):
+        _append(w, "%same", w.invoke("ptr", "@lookup", f"ptr {table}", f"ptr {name}"))
+    note = functools.partial(
+        w.invoke, "void", "@note_object", "ptr %watch", "ptr %same", "ptr %equal"
+    )
+    with _each_pair(w, 2, 8) as (constant, _):
+        note(f"ptr {constant}")
+    with _repeat(w, "%count") as offset:
+        note("ptr " + w.load("ptr", "%objects", offset))
+    with _when(w, w.equal(w.load("ptr", "%watch", layout.TUPLE_ITEMS + 32), w.module.obj(True))):
+        mode = w.call("ptr", "PyLong_FromLongLong", "i64 " + w.invoke("i64", "@error_mode"))
+        _append(w, "%equal", mode)
+        _drop(w, mode)
+    w.do("ret void")
+    w.define("internal void @snapshot(ptr %watch, ptr %objects, i64 %count, ptr %same, ptr %equal)")
+
+
+def _poll(w: Writer) -> None:
+    """Let signal handlers and other threads run, and say whether compiled code may go on.
+
+    It may if nothing raised and all that it has read, other than array elements, is as before.
+    `watch` is a tuple: (dict, name) pairs; (attribute, class version) pairs; constant objects; the
+    class of arrays; and whether the error mode matters. `objects` are the live ones.
+    """
+
+    def snapshot() -> list[str]:
+        with _without_collection(w):
+            lists = [w.call("ptr", "PyList_New", "i64 0") for _ in range(2)]
+        for made in lists:
+            w.unless(w.differs(made, "null"), "no_memory")
+        args = "ptr %watch", "ptr %objects", "i64 %count"
+        w.invoke("void", "@snapshot", *args, *[f"ptr {made}" for made in lists])
+        return lists
+
+    before = snapshot()
+    result = w.call("ptr", "PyObject_CallNoArgs", "ptr " + w.module.obj(shared.poll))
+    w.unless(w.differs(result, "null"), "raised")
+    _drop(w, result)
+    after = snapshot()
+    equal = w.call(
+        "i32", "PyObject_RichCompareBool", f"ptr {before[1]}", f"ptr {after[1]}", "i32 2"
+    )
+    sizes = [w.load("i64", lists[0], layout.OB_SIZE) for lists in (before, after)]
+    items = ["ptr " + w.load("ptr", lists[0], layout.LIST_ITEMS) for lists in (before, after)]
+    comparable = w.equal(*sizes, "i64")
+    size = w.select(comparable, "i64", w.let(f"shl i64 {sizes[0]}, 3"), 0)
+    same = w.equal(w.call("i32", "memcmp", *items, f"i64 {size}"), 0, "i32")
+    unchanged = w.let(f"and i1 {w.let(f'and i1 {same}, {comparable}')}, {w.equal(equal, 1, 'i32')}")
+    _drop(w, *before, *after)
+    w.do(
+        "ret i1 " + w.let(f"and i1 {unchanged}, {w.equal(w.call('ptr', 'PyErr_Occurred'), 'null')}")
+    )
+    w.start("raised")
+    _drop(w, *before)
+    w.do("br label %no_memory")
+    w.start("no_memory")
+    w.do("ret i1 false")
+    w.define("i1 @poll(ptr %watch, ptr %objects, i64 %count)")
+
+
+@functools.cache
+def library() -> llvm.Library:
+    module = Module()
+    module.addresses["memcmp"] = layout.c_library_address("memcmp")
+    for routine in (
+        _entry,
+        _leave,
+        _lookup,
+        _attribute,
+        _error_mode,
+        _note_object,
+        _snapshot,
+        _poll,
+    ):
+        routine(Writer(module))
+    return llvm.Library(module, ["entry", "leave", "lookup", "attribute", "error_mode", "poll"], 0)
+
+
+def call(w: Writer, result: str, name: str, *args: str, attributes: str = "") -> str:
+    w.module.addresses[f"support.{name}"] = library().addresses[name]
+    return w.call(result, f"support.{name}", *args, attributes=attributes)

@@ -1,0 +1,82 @@
+"""Build a region's SSA."""
+
+from __future__ import annotations
+
+from backedge.frontend.calls import CallBuilder
+from backedge.frontend.emitter import Env, Session, Snapshot, Tally
+from backedge.frontend.objects import unbox
+from backedge.frontend.region import Built, Request
+from backedge.frontend.values import NO_EXAMPLE, Val
+from backedge.ir import ops
+from backedge.ir.builder import Builder
+from backedge.ir.edit import remove_unreachable
+from backedge.ir.graph import Func
+from backedge.ir.semantics import REJECT
+from backedge.ir.types import OBJ
+
+# A call-out costs about what CPython takes for two simple operations, which native code saves.
+_OPERATIONS_PER_CALLOUT = 2
+
+
+def build(request: Request) -> Built:
+    """Raises `Refusal`."""
+    session = Session(request)
+    tally = _attempt(session)
+    while session.again:
+        session.start_attempt()
+        tally = _attempt(session)
+    for fn in session.funcs.values():
+        remove_unreachable(fn)
+    both = tally, session.callee_tally
+    native, foreign = sum(t.native_work for t in both), sum(t.callout_work for t in both)
+    return Built(
+        list(session.funcs.values()),
+        list(dict.fromkeys(tally.callouts + session.callee_tally.callouts)),
+        sum(t.inlined for t in both),
+        session.uses_error_mode,
+        native >= _OPERATIONS_PER_CALLOUT * foreign,
+        list(session.subjects),
+    )
+
+
+def _attempt(session: Session) -> Tally:
+    request = session.request
+    fn = session.funcs[None] = Func("region")
+    b = CallBuilder(fn, session, request.subject, Tally())
+    if request.cells is None:
+        _from_loop(b, request)
+    else:
+        _from_call(b, request, request.cells)
+    b.pins.unlink()
+    return b.tally
+
+
+def _from_loop(b: CallBuilder, request: Request) -> None:
+    b.fn.owns_params = True
+    for name, type_ in request.variables.items():
+        parts = [b.fn.new_param(ty) for ty in type_.parts]
+        b.env[name] = Val(type_, parts, request.examples.get(name, NO_EXAMPLE))
+    root = request.subject.definition.root
+    b.seeking = None if request.start is root else request.start
+    b.follow(b.suspend(), lambda: b.suite(root.body))
+
+
+def _from_call(b: CallBuilder, request: Request, cells: dict[str, object]) -> None:
+    """Arguments of other types are rejected, before anything has been done."""
+    fn = b.fn
+    params = [fn.new_param(OBJ) for _ in request.variables]
+    b.snapshot = rejection = Snapshot(b.activation, b.node, "before", {})
+    rejection.state = fn.new_state(REJECT, ())
+    b.pins.add_arg(rejection.state)
+    env: Env = {name: b.known(cell) for name, cell in cells.items()}
+    for param, (name, type_) in zip(params, request.variables.items(), strict=True):
+        env[name] = unbox(b, param, type_, b.site, request.examples[name])
+
+    def body() -> None:
+        b.enter(env, accepted=True)
+
+    b.follow(b.suspend(), body)
+    if b.session.uses_error_mode and not b.site.profile.failures[None, "error-mode"]:
+        start = Builder(fn.entry, len(params), b.origin._replace(check="error-mode"))
+        expected = start.emit(ops.EQ, start.emit(ops.ERROR_MODE), fn.i64(request.strict))
+        start.emit(ops.GUARD, expected, state=rejection.state)

@@ -1,0 +1,157 @@
+"""Have CPython do an operation that has no rule.
+
+Plain operations go straight to the C API. The rest go through a *thunk*, a tiny Python function
+made from the step with its original file, line and globals, so that warnings, logging and anything
+else that looks at its caller see the right one.
+"""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Sequence
+from types import BuiltinFunctionType, MethodDescriptorType
+from typing import Any
+
+from backedge.frontend import scaffold
+from backedge.frontend.emitter import Emitter, Snapshot
+from backedge.frontend.objects import box
+from backedge.frontend.region import Callout
+from backedge.frontend.tree import Step, load
+from backedge.frontend.types import Array, Known, Object, members, unboxed
+from backedge.frontend.values import Val
+from backedge.ir import ops
+from backedge.ir.graph import Value
+from backedge.ir.semantics import CALLOUT_RESULTS, CALLOUTS
+from backedge.ir.types import OBJ
+
+_FRAME_BLIND_MODULES = ("builtins", "math", "_heapq", "_bisect", "_operator")
+_READS_THE_FRAME = (globals, __import__, compile, open, print)
+_CONTAINERS = (list, dict, set, frozenset, tuple, str, bytes, bytearray, int, float)
+
+
+def inside(b: Emitter, dead: Sequence[str] = ()) -> Snapshot:
+    """The frame while the current node's callee runs, which alone holds the `dead` operands."""
+    env = {name: val for name, val in b.env.items() if name not in dead}
+    return Snapshot(b.activation, b.node, "inside", env)
+
+
+def call_out(b: Emitter, name: str, args: Sequence[Value], reason: str, check: str = "") -> Value:
+    state = b.state_of(inside(b, getattr(b.node, "kills", ())))
+    origin = b.origin._replace(check=check or "call-out", site=b.site)
+    b.tally.callout_work += work(b)
+    if b.loop_depth or b.fn.name != "region":
+        b.tally.callouts += (Callout(origin.file, origin.line, reason),)
+    ty = CALLOUT_RESULTS.get(name, OBJ)
+    return b.effect(ops.CALLOUT, *args, ty=ty, attr=name, state=state, origin=origin)
+
+
+def work(b: Emitter) -> int:
+    """A guess at how often the current step runs."""
+    return 1 << 3 * b.loop_depth
+
+
+def call_pure(b: Emitter, function: object, args: Sequence[Val]) -> Value:
+    b.tally.callout_work += work(b) // 2
+    return b.check(ops.CALL_PURE, "domain", b.obj(function), *[box(b, arg) for arg in args])
+
+
+def generic(b: Emitter, step: Step, operands: Sequence[Val], why: str) -> Value:
+    """Do the step in CPython. With several targets, the result is a tuple of them."""
+    name = _operation(step)
+    numbers = all(val.scalar and not val.scalar.numpy for val in operands)
+    if numbers and step.kind in ("binary", "update", "unary", "compare"):
+        function = getattr(operator, f"__{step.detail}__", None)
+        if function is not None:
+            return call_pure(b, function, operands)
+    reason = why or _describe(step, operands)
+    if name is None or b.request.strict or any(map(_may_look_at_caller, operands)):
+        return _through_thunk(b, step, operands, reason)
+    if name == "call" and not _is_frame_blind(operands[0]):
+        return _through_thunk(b, step, operands, reason)
+    args = [box(b, val) for val in operands]
+    if name in ("getattr", "setattr"):
+        args.insert(1, b.obj(step.detail))
+    if name == "contains":
+        args.reverse()
+    result = call_out(b, name, args, reason)
+    return b.negate(result) if step.detail == "not in" else result
+
+
+def _operation(step: Step) -> str | None:
+    """The name of the call-out that does all of the step."""
+    name = {"update": f"i{step.detail}", "call": None if step.detail else "call"}.get(
+        step.kind, step.kind
+    )
+    if step.kind in ("binary", "unary", "compare"):
+        name = "contains" if step.detail in ("in", "not in") else step.detail
+    return name if name in CALLOUTS and name != "setcell" else None
+
+
+def _may_look_at_caller(val: Val) -> bool:
+    """NumPy's warnings name the line that caused them."""
+    kinds = [unboxed(member) for member in members(val.type)]
+    return any(isinstance(kind, Array) or getattr(kind, "numpy", False) for kind in kinds)
+
+
+def _is_frame_blind(callee: Val) -> bool:
+    kind = callee.kind
+    if isinstance(kind, Object):
+        return (
+            kind.cls is BuiltinFunctionType
+            and kind.function is None
+            and _is_container_method(callee)
+        )
+    function = kind.obj if isinstance(kind, Known) else None
+    if type(function) is BuiltinFunctionType:
+        blind = not any(function is reader for reader in _READS_THE_FRAME)
+        return blind and function.__module__ in _FRAME_BLIND_MODULES
+    return type(function) is MethodDescriptorType or any(function is cls for cls in _CONTAINERS)
+
+
+def _is_container_method(callee: Val) -> bool:
+    return callee.value.op is ops.CALLOUT and callee.value.attr == "getattr"
+
+
+def _through_thunk(b: Emitter, step: Step, operands: Sequence[Val], reason: str) -> Value:
+    subject = b.activation.subject
+    definition, scope = subject.definition, subject.definition.scope
+    pairs = zip(step.operands, operands, strict=True)
+    named = {atom.id: val for atom, val in pairs if isinstance(atom, ast.Name)}
+    if step not in definition.generated:
+        cells = [name for name in named if name in scope.cells or name in scope.free]
+        maybe_unbound = [name for name in named if name in scope.locals and step.kind == "python"]
+        results: list[Any] = [load(name) for name in step.targets]
+        result = (
+            results[0]
+            if len(results) == 1 and step.kind != "unpack"
+            else ast.Tuple(results, ast.Load())
+        )
+        body = [*map(scaffold.unbind_if_marked, maybe_unbound), step.python, ast.Return(result)]
+        body = [step.position.place(statement) for statement in body]
+        arguments = scaffold.positional(list(named))
+        definition.generated[step] = scaffold.compile_in_scope(scope, arguments, body, cells)
+    thunk = scaffold.instantiate(definition.generated[step], subject.namespace, {})
+    args = [box(b, val) for val in named.values()]
+    return call_out(b, "call", [b.obj(thunk), *args], reason, "thunk")
+
+
+def _describe(step: Step, operands: Sequence[Val]) -> str:
+    types = [str(val.type) for val in operands]
+    if step.kind == "python":
+        return f"{step.detail} is run by CPython"
+    if step.kind == "call":
+        name = types[0] if isinstance(operands[0].kind, Known) else "a callable"
+        return f"no native rule for calling {name} with ({', '.join(types[1:])})"
+    what = {
+        "getattr": f"reading .{step.detail} of",
+        "setattr": f"setting .{step.detail} of",
+        "setglobal": f"setting the global {step.detail} to",
+        "getitem": "indexing",
+        "setitem": "item assignment with",
+        "unpack": "unpacking",
+        "iter": "iterating over",
+        "truth": "the truth of",
+        "not": "the truth of",
+    }.get(step.kind, f"'{step.detail}' on")
+    return f"no native rule for {what} {', '.join(types)}"

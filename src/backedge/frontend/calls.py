@@ -1,0 +1,314 @@
+"""Calls of Python functions: inlined, or made directly to a function compiled alongside."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Hashable
+from types import FunctionType
+from typing import NamedTuple
+
+from backedge.frontend import callouts
+from backedge.frontend.control import POLL_COST, ControlBuilder
+from backedge.frontend.emitter import Activation, Env, NoRule
+from backedge.frontend.objects import box, escape, release, unbox
+from backedge.frontend.profile import function_hint
+from backedge.frontend.region import Subject
+from backedge.frontend.rules import ints, iterators, tuples
+from backedge.frontend.source import Refusal
+from backedge.frontend.tree import Step
+from backedge.frontend.types import (
+    OBJECT,
+    UNBOUND,
+    Compound,
+    FunctionHint,
+    Known,
+    Object,
+    Scalar,
+    Type,
+    members,
+    unboxed,
+)
+from backedge.frontend.values import NO_EXAMPLE, Val
+from backedge.ir import ops
+from backedge.ir.graph import Func, Value
+from backedge.ir.semantics import NULL, UNBOXED
+from backedge.ir.types import OBJ
+
+MAX_INLINED_SIZE = 400  # Steps in one callee.
+MAX_INLINED_TOTAL = 2000  # Steps in the region, beyond which nothing more is inlined.
+MAX_INLINE_DEPTH = 8
+MAX_DIRECT_FUNCTIONS = 24
+_MAX_CALLEE_CHANGES = 3
+
+
+class Target(NamedTuple):
+    subject: Subject
+    hint: FunctionHint
+    function: Val
+    receiver: list[Val]
+
+
+class CallBuilder(ControlBuilder):
+    # What this function returns, if it is called directly. The first, if a scalar, has no box.
+    results: list[Type] | None = None
+
+    def call_python(self, step: Step, operands: list[Val]) -> bool:
+        callee = operands[0]
+        kind = callee.kind
+        hint = (
+            function_hint(kind.obj) if isinstance(kind, Known) else getattr(kind, "function", None)
+        )
+        if hint is None:
+            return False
+        try:
+            if self.site.failures("callee") + self.site.failures("type") > _MAX_CALLEE_CHANGES:
+                raise NoRule("the function that is called keeps changing")
+            target = self._target(callee, hint)
+            env = self._bind(target, operands[1:], step.detail)
+            inlines = self._should_inline(target.subject)
+            name = None if inlines else self._compile_callee(target.subject, env)
+        except (Refusal, NoRule) as refusal:
+            self.by_cpython(step, operands, f"{hint.code.co_name} is not compiled: {refusal}")
+            return True
+        self.session.subjects[target.subject] = None
+        self.tally.native_work += callouts.work(self)
+        if name is None:
+            self._inline(step, target.subject, env)
+        else:
+            self._call_directly(step, name, env)
+        return True
+
+    def _field(self, obj: Value, name: str) -> Value:
+        found: Value = self.fact(
+            (obj, name), lambda: self.check(ops.FIELD_LOAD, "callee", obj, attr=name)
+        )
+        return found
+
+    def _expect(self, value: Value, obj: object) -> None:
+        self.fact((value,), lambda: self.guard(self.emit(ops.IS, value, self.obj(obj)), "callee"))
+
+    def _target(self, callee: Val, hint: FunctionHint) -> Target:
+        known = callee.kind.obj if isinstance(callee.kind, Known) else hint.wrapper
+        subject = self.activation.subject.helper(hint.code, hint.namespace, known)
+        function, receiver = callee, []
+        if hint.receiver is not None:
+            method = box(self, callee)
+            example = getattr(callee.example, "__self__", NO_EXAMPLE)
+            receiver = [Val(hint.receiver, [self._field(method, "method.self")], example)]
+            function = Val(OBJECT, [self._field(method, "method.function")])
+        if hint.wrapper is not None:  # Another jitted function.
+            self._expect(box(self, function), hint.wrapper)
+            function = self.known(hint.wrapper.py_func)
+        obj = box(self, function)
+        self._expect(self._field(obj, "function.code"), hint.code)
+        if not isinstance(function.kind, Known):
+            self._expect(self._field(obj, "function.globals"), hint.namespace)
+        return Target(subject, hint, function, receiver)
+
+    def _bind(self, target: Target, args: list[Val], keywords: tuple[str, ...]) -> Env:
+        """The callee's parameters and free variables. CPython words any mismatch."""
+        code, scope = target.hint.code, target.subject.definition.scope
+        if code.co_flags & inspect.CO_VARKEYWORDS:
+            raise NoRule("it takes **keywords")
+        args = [self._passable(arg) for arg in (*target.receiver, *args)]
+        given, count = len(args) - len(keywords), code.co_argcount
+        named = scope.parameters[: count + code.co_kwonlyargcount]
+        bound = dict(zip(named[:count], args[:given], strict=False))
+        valid = all(k in named[code.co_posonlyargcount :] and k not in bound for k in keywords)
+        if code.co_flags & inspect.CO_VARARGS:
+            bound[scope.parameters[-1]] = tuples.make(self, args[count:given])
+        elif given > count:
+            valid = False
+        if not valid:
+            raise NoRule("the arguments do not match")
+        bound.update(zip(keywords, args[given:], strict=True))
+        env = {
+            name: bound.get(name) or self._default(target, index, name)
+            for index, name in enumerate(scope.parameters)
+        }
+        function = target.function
+        for index, name in enumerate(scope.free):
+            if isinstance(function.kind, Known):
+                assert isinstance(function.kind.obj, FunctionType) and function.kind.obj.__closure__
+                env[name] = self.known(function.kind.obj.__closure__[index])
+            else:
+                cells = self._field(function.value, "function.closure")
+                cell = self.check(ops.TUPLE_ITEM, "callee", cells, attr=(index, len(scope.free)))
+                examples = getattr(function.example, "__closure__", None)
+                env[name] = Val(OBJECT, [cell], examples[index] if examples else NO_EXAMPLE)
+        return env
+
+    def _passable(self, arg: Val) -> Val:
+        if arg.form in iterators.FORMS:
+            assert isinstance(arg.kind, Compound)
+            return Val(OBJECT, [escape(self, arg.kind.sites)])
+        return ints.force(self, arg)
+
+    def _default(self, target: Target, index: int, name: str) -> Val:
+        hint, function = target.hint, box(self, target.function)
+        count = len(hint.defaults)
+        position = index - hint.code.co_argcount + count
+        if 0 <= position < count:
+            defaults = self._present(self._field(function, "function.defaults"))
+            item = self.check(ops.TUPLE_ITEM, "callee", defaults, attr=(position, count))
+            return unbox(self, item, hint.defaults[position], self.site)
+        if position < 0 or name not in hint.keyword_defaults:
+            raise NoRule("the arguments do not match")
+        if not isinstance(target.function.kind, Known):
+            raise NoRule("it is a closure with keyword-only defaults")
+        defaults = self.obj(getattr(target.function.kind.obj, "__kwdefaults__"))  # noqa: B009
+        self._expect(self._field(function, "function.kwdefaults"), defaults.attr)
+        item = self._present(self.emit(ops.LOOKUP, defaults, self.obj(name)))
+        return unbox(self, item, hint.keyword_defaults[name], self.site)
+
+    def _present(self, value: Value) -> Value:
+        self.guard(self.negate(self.emit(ops.IS, value, self.obj(NULL))), "callee")
+        return value
+
+    def enter(self, env: Env, accepted: bool = False) -> None:
+        """Build the current activation's body, given its parameters and free variables.
+
+        Checks go on falling back to before the call, unless the call has now been `accepted`.
+        """
+        scope = self.activation.subject.definition.scope
+        cells = {}
+        for name in scope.cells:
+            contents = box(self, env[name]) if name in env else self.obj(NULL)
+            cells[name] = Val(OBJECT, [self.check(ops.NEW_CELL, "memory", contents)])
+            if name in env:
+                self.remember_cell(name, env[name])
+        self.env = {**dict.fromkeys(scope.locals, Val(UNBOUND)), **env, **cells}
+        if accepted:
+            self.snapshot = None
+        self.suite(self.activation.subject.definition.root.body)
+
+    # Inlining
+
+    def _should_inline(self, subject: Subject) -> bool:
+        active = [self.activation, *(caller.activation for caller in self.activation.callers())]
+        definition = subject.definition
+        if definition.scope.cells:  # Making its cells needs the caller's frame to fall back on.
+            return all(activation.subject is not subject for activation in active)
+        return (
+            self.request.inline
+            and all(activation.subject is not subject for activation in active)
+            and len(active) <= MAX_INLINE_DEPTH
+            and definition.size <= MAX_INLINED_SIZE
+            and self.tally.steps + definition.size <= MAX_INLINED_TOTAL
+        )
+
+    def _inline(self, step: Step, subject: Subject, env: Env) -> None:
+        callee_name = getattr(step.operands[0], "id", None)
+        arguments = [name for name in step.kills if name != callee_name]
+        caller = callouts.inside(self, arguments)
+        activation = Activation(subject, caller, (*self.activation.path, step.id))
+        self.tally.inlined += 1
+
+        def body() -> None:
+            self.activation = activation
+            self.enter(env)
+
+        before = self.snapshot
+        self.follow(self.suspend(), body)
+        for flow, _ in activation.returns:
+            flow.env = caller.env
+        result = self.merge(activation.returns)
+        self.env = dict(caller.env)
+        if self.snapshot is not before:
+            self.snapshot = None
+        self.assign(step, [result])
+
+    def finish(self, result: Val) -> None:
+        activation = self.activation
+        value = None if activation.caller else self._returned(result)
+        # The value stack goes first, and then the variables.
+        names = sorted(
+            self.env, key=lambda name: -int(name[2:]) - 1 if name.startswith(".t") else 0
+        )
+        dying, self.env = [self.env[name] for name in names], {}
+        release(self, dying, [result])
+        if value is None:
+            activation.returns.append((self.suspend(), result))
+        else:
+            self.block.terminate(self.fn.new(ops.RETURN, [value], origin=self.origin))
+
+    def _returned(self, result: Val) -> Value:
+        if self.results is not None:
+            for type_ in members(result.type):
+                if type_ not in self.results:
+                    self.results.append(type_)
+            if _is_unboxed_result(self.results[0]) and result.kind == unboxed(self.results[0]):
+                return result.value
+        return box(self, result)
+
+    # Direct calls
+
+    def _compile_callee(self, subject: Subject, env: Env) -> Hashable:
+        session = self.session
+        key = subject, tuple(val.type for val in env.values())
+        if subject.definition.scope.cells:
+            raise NoRule("it is recursive and has variables that inner functions share")
+        if key not in session.funcs:
+            if len(session.funcs) > MAX_DIRECT_FUNCTIONS:
+                raise NoRule(f"a region calls at most {MAX_DIRECT_FUNCTIONS} functions directly")
+            fn = session.funcs[key] = Func(
+                f"{subject.definition.code.co_name}.{len(session.funcs)}"
+            )
+            builder = type(self)(fn, session, subject, session.callee_tally)
+            builder.results = session.results.setdefault(key, [])
+            session.building.add(key)
+            builder.build_callee(env)
+            session.building.remove(key)
+        return key
+
+    def build_callee(self, arguments: Env) -> None:
+        scope, root = (
+            self.activation.subject.definition.scope,
+            self.activation.subject.definition.root,
+        )
+        self.env = dict.fromkeys(scope.locals, Val(UNBOUND))
+        for name, val in arguments.items():
+            parts = [self.fn.new_param(ty) for ty in val.type.parts]
+            self.env[name] = Val(val.type, parts, val.example)
+        self.take_snapshot(root.body[0], "before")
+        self.check(ops.ENTER, "depth")
+        self.check(ops.POLL, "poll", self.fn.i64(POLL_COST))
+        self.follow(self.suspend(), lambda: self.suite(root.body))
+        self.pins.unlink()
+
+    def _call_directly(self, step: Step, key: Hashable, env: Env) -> None:
+        session = self.session
+        results = session.results[key]
+        if not results and key in session.building and key not in session.awaited:
+            # A recursive call ahead of every return: come back when their type is known.
+            session.awaiting.add(key)
+            session.again = True
+            raise self.leave("unprofiled")
+        state = self.state_of(callouts.inside(self, step.kills))
+        attr = session.funcs[key].name
+        args = [part for val in env.values() for part in val.parts]
+        origin = self.origin._replace(check="call", site=self.site)
+        obj = self.effect(ops.CALL_DIRECT, *args, attr=attr, state=state, origin=origin)
+
+        def from_object() -> None:
+            self.assign(step, [Val(Object(self.site), [obj])])
+            self.refine(step, step.targets[0], self.site, NO_EXAMPLE, [*map(_as_object, results)])
+
+        def from_register() -> None:
+            type_ = unboxed(results[0])
+            self.assign(step, [Val(type_, [self.emit(ops.RESULT_LOAD, ty=type_.parts[0])])])
+
+        if results and _is_unboxed_result(results[0]):
+            self.choose(self.emit(ops.IS, obj, self.obj(UNBOXED)), from_register, from_object)
+        else:
+            from_object()
+
+
+def _is_unboxed_result(type_: Type) -> bool:
+    kind = unboxed(type_)
+    return isinstance(kind, Scalar) and len(kind.parts) == 1 and kind.ty.bits <= 64
+
+
+def _as_object(type_: Type) -> Type:
+    """The type that a returned value has once it has been boxed."""
+    return OBJECT if any(ty is OBJ for ty in unboxed(type_).parts) else unboxed(type_)

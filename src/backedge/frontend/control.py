@@ -1,0 +1,277 @@
+"""Build control flow: branches, loops and the `finally` clauses that jumps pass through."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from backedge.frontend import callouts
+from backedge.frontend.emitter import Flow, NoRule, Unreachable
+from backedge.frontend.objects import escape, release
+from backedge.frontend.predict import Sample, an_item
+from backedge.frontend.rules import iterators
+from backedge.frontend.steps import StepBuilder
+from backedge.frontend.tree import (
+    Break,
+    Continue,
+    Group,
+    If,
+    Leave,
+    Loop,
+    Next,
+    Node,
+    Return,
+    Step,
+    Try,
+)
+from backedge.frontend.types import Compound, Object, Type, join
+from backedge.frontend.values import Val, widen
+from backedge.ir import ops
+from backedge.ir.builder import Builder
+from backedge.ir.edit import discard
+from backedge.ir.semantics import NULL
+
+POLL_COST = 16
+_ENOUGH_OUTCOMES = 100
+
+
+class Jumps:
+    """The paths that have left one loop's body by `break` and by `continue`."""
+
+    def __init__(self) -> None:
+        self.paths: dict[str, list[tuple[Flow, None]]] = {"break": [], "continue": []}
+
+
+class ControlBuilder(StepBuilder):
+    # While this is set, building skips ahead to that node: a loop that is already running.
+    seeking: Node | None = None
+
+    def suite(self, nodes: list[Node]) -> None:
+        first = self._toward_start(nodes)
+        for node in nodes[first.index if first else 0 :]:
+            if node is self.seeking:
+                self.seeking = None
+            self.visit(node)
+            if self.snapshot is None and not self.seeking and not isinstance(node, Group):
+                self.take_snapshot(node, "before")
+            self._node(node)
+
+    def _toward_start(self, nodes: list[Node]) -> Node | None:
+        path = (self.seeking, *self.seeking.ancestors()) if self.seeking else ()
+        return next((node for node in path if node.parent and node.suite is nodes), None)
+
+    def _node(self, node: Node) -> None:
+        match node:
+            case Step():
+                self.step(node)
+            case Group():
+                self.suite(node.body)
+            case If():
+                self._if(node)
+            case Loop():
+                self._loop(node)
+            case Next():
+                self._next(node)
+            case Try():
+                self._try(node)
+            case Break() | Continue():
+                self._jump(type(node).__name__.lower())
+            case Return():
+                self._return(node)
+            case Leave():
+                raise self.leave(node.check)
+
+    def _if(self, node: If) -> None:
+        if self.seeking:
+            self.suite(node.body if self._toward_start(node.body) else node.orelse)
+            return
+        taken = self.site.profile.taken
+        true, total = taken[node.id, True], taken[node.id, True] + taken[node.id, False]
+        odds = round(true / total, 4) if total >= _ENOUGH_OUTCOMES else None
+        test = self.env.pop(node.test).value
+        self.choose(test, lambda: self.suite(node.body), lambda: self.suite(node.orelse), odds)
+
+    # Loops
+
+    def _loop(self, loop: Loop) -> None:
+        exits: list[tuple[Flow, None]] = []
+        if self.seeking:  # Finish the trip that is under way, so that the loop has one entry.
+            jumps = self._trip(loop, self.suspend())
+            exits, entries = jumps.paths["break"], jumps.paths["continue"]
+            if not entries:
+                self.merge(exits)
+                return
+            self.merge(entries)
+        self.merge(exits + self._cycle(loop))
+        self.snapshot = None
+
+    def _trip(self, loop: Loop, start: Flow) -> Jumps:
+        jumps = Jumps()
+        blocks = self.activation.blocks
+        blocks.append(jumps)
+        self.loop_depth += 1
+        ends = self.follow(start, lambda: self.suite(loop.body))
+        self.loop_depth -= 1
+        blocks.pop()
+        jumps.paths["continue"] += ends
+        return jumps
+
+    def _cycle(self, loop: Loop) -> list[tuple[Flow, None]]:
+        """Build the loop until its variables' types at the header hold those at the back edge.
+
+        The types are remembered, so an inner loop does not start over each time an outer one does.
+        """
+        entry, fn, activation = self.suspend(), self.fn, self.activation
+        written = {name for node in loop.walk() for name in node.writes()}
+        types = self.session.loop_types.setdefault((activation.path, loop.id), {})
+        for name, val in entry.env.items():
+            if name in written and name not in loop.temporaries:
+                types[name] = join(types.get(name, val.type), val.type)
+        while True:
+            marks = len(fn.blocks), len(activation.returns), copy.copy(self.tally)
+            preheader = fn.new_block()
+            header = self._header(loop, entry, preheader, types, written)
+            at_top = dict(header.env)
+            jumps = self._trip(loop, header)
+            latch = self.follow(entry, lambda: self.merge(jumps.paths["continue"]))  # noqa: B023
+            at_bottom = latch[0][0].env if latch else at_top
+            wider = {n: join(type_, at_bottom[n].type) for n, type_ in types.items()}
+            if all(wider[name] is types[name] for name in types):
+                break
+            types.update(wider)
+            discard(fn.blocks[marks[0] :])
+            del fn.blocks[marks[0] :], activation.returns[marks[1] :]
+            vars(self.tally).update(vars(marks[2]))
+        entry.block.jump(preheader)
+        (top,) = preheader.succs
+        if latch:
+            block = latch[0][0].block
+            block.jump(top)
+            for name in (name for name in at_top if name in written):
+                back = widen(Builder(block, origin=self.origin), at_bottom[name], at_top[name].type)
+                for phi, part in zip(at_top[name].parts, back.parts, strict=True):
+                    if phi.block is top:
+                        phi.add_arg(part)
+        return jumps.paths["break"]
+
+    def _header(
+        self, loop: Loop, entry: Flow, preheader: Any, types: dict[str, Type], written: set[str]
+    ) -> Flow:
+        header = self.fn.new_block()
+        preheader.jump(header)
+        env = dict(entry.env)
+        self.visit(loop)
+        for name in (name for name in entry.env if name in written):
+            val = env[name]
+            if name in types:
+                val = widen(Builder(preheader, origin=self.origin), val, types[name])
+            # An iterator's bounds stay what they were.
+            is_iterator = val.form in iterators.FORMS
+            moving = iterators.moving_parts(val.type) if is_iterator else [True] * len(val.parts)
+            parts = [
+                header.add_phi(part.ty, [part], self.origin) if moves else part
+                for part, moves in zip(val.parts, moving, strict=True)
+            ]
+            env[name] = Val(types.get(name, val.type), parts, env[name].example)
+        self.resume(Flow(header, env, None, {}))
+        self.take_snapshot(loop.body[0], "before")
+        self.check(ops.POLL, "poll", self.fn.i64(POLL_COST))
+        return self.suspend()
+
+    def _next(self, node: Next) -> None:
+        iterator = self.env[node.iterator]
+        fetch: Callable[[], None]
+        if isinstance(iterator.kind, Compound):
+            more, fetch = self._next_natively(node, iterator, iterator.kind)
+        else:
+            reason = "the iterator is not one of range, an array or a tuple"
+            item = callouts.call_out(self, "next", [iterator.value], reason)
+            more = self.negate(self.emit(ops.IS, item, self.obj(NULL)))
+
+            def fetch() -> None:
+                self.env[node.target] = Val(Object(self.site), [item])
+                example = iterator.example
+                if isinstance(example, Sample) and len(getattr(example.obj, "shape", ())):
+                    self.refine(node, node.target, self.site, Sample(example.obj[0]))
+                else:
+                    self.refine(node, node.target, self.site, an_item(example))
+
+        self.choose(more, fetch, lambda: self.suite(node.exhausted))
+
+    def _next_natively(self, node: Next, iterator: Val, kind: Compound) -> tuple[Any, Any]:
+        def give_up() -> Unreachable:
+            if not kind.sites:  # It was already running when compiled code took over.
+                self.site.profile.failures[node.id, "iterator"] += 1
+            escape(self, kind.sites)
+            return self.leave("iterator")
+
+        def fetch() -> None:
+            try:
+                self.env[node.target], self.env[node.iterator] = advance()
+            except NoRule:
+                raise give_up() from None
+
+        try:
+            if self.site.failures("iterator"):
+                raise NoRule
+            more, advance = iterators.advance(self, iterator)
+        except NoRule:
+            raise give_up() from None
+        self.tally.native_work += callouts.work(self)
+        return more, fetch
+
+    # Jumps, and the `finally` clauses on their way
+
+    def _try(self, node: Try) -> None:
+        blocks = self.activation.blocks
+        blocks.append(node)
+        try:
+            if not self._toward_start(node.orelse):
+                self.suite(node.body)
+            self.suite(node.orelse)
+        finally:
+            blocks.pop()
+        self.suite(node.final)
+
+    def _jump(self, how: str) -> None:
+        jumps = self._unwind(how, None)
+        jumps.paths[how].append((self.suspend(), None))
+        raise Unreachable
+
+    def _return(self, node: Return) -> None:
+        result = self.read(node.value)
+        name = getattr(node.value, "id", "")
+        if name.startswith("."):
+            del self.env[name]
+        self.finish(self._unwind("return", result))
+        raise Unreachable
+
+    def finish(self, result: Val) -> None:
+        """Return from the function being built."""
+        raise NotImplementedError
+
+    def _unwind(self, how: str, result: Val | None) -> Any:
+        """Run `finally` clauses out to the loop, which is returned, or to the function's end."""
+        activation = self.activation
+        blocks, pending = activation.blocks, activation.pending
+        try:
+            for depth in reversed(range(len(blocks))):
+                block = blocks[depth]
+                if isinstance(block, Jumps) and how != "return":
+                    return block
+                if isinstance(block, Try) and block.final:
+                    activation.blocks = blocks[:depth]
+                    activation.pending = (*pending, (block.id, how))
+                    result = self._finally(block, result)
+            return result
+        finally:
+            activation.blocks, activation.pending = blocks, pending
+
+    def _finally(self, block: Try, result: Val | None) -> Val | None:
+        inner = [n for n in reversed(self.env) if n.startswith(".t") and int(n[2:]) >= block.depth]
+        if result is not None:
+            self.env[block.result] = result
+        release(self, [self.env.pop(name) for name in inner])
+        self.suite(block.final)
+        return result and self.env.pop(block.result)

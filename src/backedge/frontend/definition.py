@@ -1,0 +1,45 @@
+"""Everything about a function that follows from its code alone."""
+
+from __future__ import annotations
+
+import weakref
+from types import CodeType
+from typing import Any
+
+from backedge.frontend.scope import Scope
+from backedge.frontend.source import Refusal, find_source
+from backedge.frontend.statements import Normaliser
+from backedge.frontend.tree import Loop, Step, link
+
+
+class Definition:
+    def __init__(self, code: CodeType, namespace: dict[str, Any]) -> None:
+        source = find_source(code, namespace)
+        self.text = source.text
+        # A copy, so that the table below does not keep the original alive.
+        self.code = code.replace()
+        self.scope = Scope(self.code, source)
+        normaliser = Normaliser(self.scope)
+        self.root = normaliser.function()
+        self.temporaries = normaliser.max_depth
+        self.nodes = link(self.root)
+        self.size = sum(isinstance(node, Step) for node in self.nodes)
+        self.has_loop = any(isinstance(node, Loop) for node in self.nodes)
+        self.generated: dict[object, CodeType] = {}  # Python made from the tree, by what it is for.
+
+
+_known: dict[int, Definition | str] = {}
+
+
+def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition:
+    """Raises `Refusal` if the function must stay in CPython."""
+    if id(code) not in _known:
+        try:
+            _known[id(code)] = Definition(code, namespace)
+        except Refusal as refusal:
+            _known[id(code)] = str(refusal)
+        weakref.finalize(code, _known.pop, id(code), None)
+    found = _known[id(code)]
+    if isinstance(found, str):
+        raise Refusal(found)
+    return found

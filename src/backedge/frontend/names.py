@@ -1,0 +1,128 @@
+"""Globals, closure variables and attributes. None is ever frozen: each read is checked."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+from types import FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+from backedge.frontend.callouts import call_out
+from backedge.frontend.emitter import Emitter, NoRule
+from backedge.frontend.objects import box, constant, specialise
+from backedge.frontend.predict import Sample
+from backedge.frontend.profile import Site, type_of
+from backedge.frontend.types import Compound, Known, Object, Scalar, Type, unboxed
+from backedge.frontend.values import NO_EXAMPLE, Val
+from backedge.ir import ops
+from backedge.ir.graph import Value
+from backedge.ir.semantics import NULL
+
+_MAX_CLASS_CHANGES = 2
+
+
+def load_global(b: Emitter, name: str) -> Val:
+    subject = b.activation.subject
+    namespace = subject.namespace
+    fallback = namespace.get("__builtins__", builtins)
+    fallback = vars(fallback) if type(fallback) is ModuleType else fallback
+    site = Site(subject.profile, name)
+    changes = name in subject.definition.scope.globals or site.failures("global") > 0
+    found = _lookup(b, namespace, name)
+    example = namespace.get(name, NULL)
+    if example is NULL or changes:
+        absent = b.emit(ops.IS, found, b.obj(NULL))
+        builtin = _lookup(b, fallback, name)
+        if not changes:
+            b.guard(absent, "global", site)
+        found = b.pick(absent, builtin, found) if changes else builtin
+        example = namespace.get(name, fallback.get(name, NULL))
+    return _binding(b, found, example, site, changes)
+
+
+def load_cell(b: Emitter, name: str) -> Val:
+    cell = b.env[name]
+    site = Site(b.activation.subject.profile, name)
+    found = b.check(ops.FIELD_LOAD, "type", box(b, cell), attr="cell.contents")
+    example = b.activation.cell_examples.get(name, NULL)
+    if example is NULL and cell.example is not NO_EXAMPLE:
+        example = _contents(cell.example)
+    changes = not isinstance(cell.kind, Known) or site.failures("global") > 0
+    return _binding(b, found, example, site, changes)
+
+
+def store_cell(b: Emitter, name: str, val: Val) -> None:
+    args = [box(b, b.env[name]), box(b, val)]
+    call_out(b, "setcell", args, f"{name} is shared with an inner function")
+
+
+def _contents(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return NULL
+
+
+def _lookup(b: Emitter, namespace: dict[str, Any], name: str) -> Value:
+    args = b.obj(namespace), b.obj(sys.intern(name))
+    found: Value = b.fact(args, lambda: b.emit(ops.LOOKUP, *args))
+    return found
+
+
+def _binding(b: Emitter, found: Value, example: Any, site: Site, changes: bool) -> Val:
+    """Bet on the very object while it has never changed, and after that on its type."""
+    if example is not NULL and not changes and _is_immutable(type_of(example)):
+        b.fact((found,), lambda: b.guard(b.emit(ops.IS, found, b.obj(example)), "global", site))
+        return constant(b, example)
+    b.guard(
+        b.negate(b.emit(ops.IS, found, b.obj(NULL))), "global" if not changes else "unbound", site
+    )
+    if isinstance(example, Sample):
+        return specialise(b, found, b.site, expected=[type_of(example.obj)])
+    return specialise(b, found, b.site, NO_EXAMPLE if example is NULL else example)
+
+
+def _is_immutable(type_: Type) -> bool:
+    kind = unboxed(type_)
+    if isinstance(kind, Compound):
+        return all(map(_is_immutable, kind.items))
+    if isinstance(kind, Object):
+        return kind.cls is str
+    return isinstance(kind, Known) or (isinstance(kind, Scalar) and not kind.numpy)
+
+
+def load_attribute(b: Emitter, val: Val, name: str) -> Val:
+    """An attribute of a module, or of an instance if reading it runs no code."""
+    kind = val.kind
+    if isinstance(kind, Known) and type(kind.obj) is ModuleType and name in vars(kind.obj):
+        site = Site(b.site.profile, (id(kind.obj), name))
+        found = _lookup(b, vars(kind.obj), name)
+        return _binding(b, found, vars(kind.obj)[name], site, site.failures("global") > 0)
+    if not isinstance(kind, Object) or kind.cls is None or not _is_plain(kind.cls, name):
+        raise NoRule
+    version = b.request.class_version(kind.cls)
+    if not version or b.site.failures("attribute") > _MAX_CLASS_CHANGES:
+        raise NoRule(f"the class that .{name} is read from keeps changing")
+    found = b.check(ops.ATTR_LOAD, "attribute", val.value, b.obj(name), attr=version)
+    is_example = type(val.example) is kind.cls
+    return specialise(
+        b, found, b.site, getattr(val.example, name, NO_EXAMPLE) if is_example else NO_EXAMPLE
+    )
+
+
+def _is_plain(cls: type, name: str) -> bool:
+    """Whether the attribute is a field, a method or a class constant, found in the usual way."""
+    namespaces = [vars(base) for base in cls.__mro__[:-1]]
+    hooks = any("__getattribute__" in found or "__getattr__" in found for found in namespaces)
+    if hooks or not namespaces or name.startswith("__"):
+        return False
+    for namespace in namespaces:
+        if name in namespace:
+            found = namespace[name]
+            if type(found) is MemberDescriptorType:
+                return "__slots__" in namespace
+            if type(found) is staticmethod:
+                found = found.__func__
+            is_method = type(found) is FunctionType or isinstance(type_of(found), Known)
+            return is_method or not any("__get__" in vars(base) for base in type(found).__mro__)
+    return True

@@ -1,0 +1,205 @@
+"""Between objects and unboxed values, and the moments at which objects are let go."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+from backedge.frontend.emitter import Emitter
+from backedge.frontend.profile import MAX_NESTING, MAX_TUPLE, MAX_TYPES, Site, by_family, type_of
+from backedge.frontend.types import (
+    BOOL,
+    COMPLEX,
+    FLOAT,
+    INT,
+    NONE,
+    OBJECT,
+    WIDE,
+    Array,
+    Compound,
+    Known,
+    Object,
+    Scalar,
+    Type,
+    Union,
+    View,
+    boxed,
+    unboxed,
+)
+from backedge.frontend.values import NO_EXAMPLE, Val, compound
+from backedge.ir import ops
+from backedge.ir.graph import Value
+from backedge.ir.semantics import NULL, scalar_class
+from backedge.ir.types import F64, I128, OBJ
+
+_MAX_TYPE_FAILURES = 3
+_CONSTRUCTORS = {"slice": slice, "range": range}
+
+
+def constant(b: Emitter, obj: Any, depth: int = 0) -> Val:
+    cls, fn = type(obj), b.fn
+    if cls is bool:
+        return b.boolean(obj)
+    if cls is int and I128.fits(obj):
+        scalar = INT if INT.ty.fits(obj) else WIDE
+        return Val(scalar, [fn.const(scalar.ty, obj)])
+    if cls is float and obj == obj:
+        return Val(FLOAT, [fn.const(F64, obj)])
+    if cls is float:  # A NaN is found in a list by its identity.
+        return Val(boxed(FLOAT), [fn.const(F64, obj), b.obj(obj)])
+    if cls is complex:
+        return Val(COMPLEX, [fn.const(F64, obj.real), fn.const(F64, obj.imag)])
+    if cls is tuple and len(obj) <= MAX_TUPLE and depth < MAX_NESTING:
+        bare = compound("tuple", [constant(b, item, depth + 1) for item in obj])
+        return Val(boxed(bare.type), [*bare.parts, b.obj(obj)])
+    return b.known(obj)
+
+
+def box(b: Emitter, val: Val) -> Value:
+    """An object for the value: the one that it came from, if there is one."""
+    type_ = val.type
+    if isinstance(type_, Known):
+        return b.obj(type_.obj)
+    if isinstance(type_, Union):
+        merged: Val = b.by_member(val, lambda member: Val(OBJECT, [box(b, member)]))
+        return merged.value
+    if isinstance(type_, Scalar):
+        if type_ is BOOL:
+            return b.pick(val.value, b.obj(True), b.obj(False))
+        if not type_.numpy and all(part.op is ops.CONST for part in val.parts):
+            return b.obj(scalar_class(type_.name)(*[part.attr for part in val.parts]))
+        return b.check(ops.BOX, "memory", *val.parts, attr=type_.name)
+    if isinstance(type_, View) or (isinstance(type_, Compound) and type_.sites):
+        return escape(b, type_.sites)
+    if not isinstance(type_, Compound):
+        return val.value
+    if type_.form == "boxed":
+        bare, original = Val(val.kind, val.parts[:-1]), val.parts[-1]
+        if original.op not in (ops.PHI, ops.SELECT, ops.PARAM) and original.attr is not NULL:
+            return original
+        missing = b.emit(ops.IS, original, b.obj(NULL))
+        merged = b.choose(
+            missing, lambda: Val(OBJECT, [box(b, bare)]), lambda: Val(OBJECT, [original])
+        )
+        return merged.value
+    items = [box(b, item) for item in val.items]
+    if type_.form == "tuple":
+        return b.check(ops.NEW_TUPLE, "memory", *items)
+    maker = _CONSTRUCTORS.get(type_.form) or LAZY_OPERATORS[type_.detail]
+    return b.check(ops.CALL_PURE, "memory", b.obj(maker), *items)
+
+
+def escape(b: Emitter, sites: Iterable[Hashable]) -> Value:
+    """Have the region built again with real objects from `sites`. The result stands in till then."""
+    b.session.again |= not b.session.real_sites.issuperset(sites)
+    b.session.real_sites.update(sites)
+    return b.obj(None)
+
+
+def unbox(b: Emitter, obj: Value, type_: Type, site: Site, example: Any = NO_EXAMPLE) -> Val:
+    """Check that an object has the type, and take it apart."""
+    kind = unboxed(type_)
+    parts: list[Value]
+    if isinstance(kind, Known):
+        b.guard(b.emit(ops.IS, obj, b.obj(kind.obj)), "type", site)
+        return b.known(kind.obj)
+    if isinstance(kind, Scalar):
+        names = [kind.name, f"{kind.name}:imag"][: len(kind.parts)]
+        parts = [b.check(ops.UNBOX, "type", obj, ty=kind.ty, attr=n, site=site) for n in names]
+    elif isinstance(kind, Compound):
+        parts = []
+        if not kind.items:
+            b.guard(b.emit(ops.IS, obj, b.obj(())), "type", site)
+        for index, item_type in enumerate(kind.items):
+            item = b.check(ops.TUPLE_ITEM, "type", obj, attr=(index, len(kind.items)), site=site)
+            parts += unbox(b, item, item_type, site).parts
+    else:
+        if isinstance(kind, Array):
+            array_header(b, obj, kind, site)
+        return Val(type_, [obj], example)
+    return Val(type_, parts if kind is type_ else [*parts, obj], example)
+
+
+def array_header(b: Emitter, obj: Value, type_: Array, site: Site | None = None) -> Value:
+    """A check without a site is a second look, after something that might have changed it."""
+    attr = type_.item.name, type_.rank, type_.unit
+    why = "type" if site else "array-changed"
+    site = site or Site(b.request.subject.profile, None)
+    header: Value = b.fact(
+        (obj, attr), lambda: b.check(ops.CHECK_ARRAY, why, obj, attr=attr, site=site)
+    )
+    return header
+
+
+def specialise(
+    b: Emitter, obj: Value, site: Site, example: Any = NO_EXAMPLE, expected: Sequence[Type] = ()
+) -> Val:
+    """Bet that an object is of a type that was seen or is expected at the site.
+
+    What is expected follows from this version's own types, while a profile mixes all versions'.
+    """
+    types = list(site.types)
+    if example is not NO_EXAMPLE:
+        current = type_of(example)
+        if isinstance(current, Known | Array):
+            expected = [current]
+        types = [current] if isinstance(current, Known) else by_family([current, *types])
+    if expected and not site.failures("type"):
+        types = by_family([*expected, *types])[: len(by_family([*expected]))]
+    if not types:
+        return Val(Object(site), [obj])
+    general = len(types) > MAX_TYPES or site.failures("type") >= _MAX_TYPE_FAILURES
+    if general or not all(map(_can_unbox, types)):
+        return Val(OBJECT, [obj], example)
+    if len(types) == 1:
+        return unbox(b, obj, types[0], site, example)
+    classes = [_class_of(type_) for type_ in types]
+    if None in classes or len(set(classes)) < len(classes):
+        return Val(OBJECT, [obj], example)
+
+    def from_member(index: int) -> Val:
+        def this() -> Val:
+            return unbox(b, obj, types[index], site)
+
+        if index == len(types) - 1:
+            return this()
+        test = b.emit(ops.HAS_TYPE, obj, b.obj(classes[index]))
+        merged: Val = b.choose(test, this, lambda: from_member(index + 1))
+        return merged
+
+    return from_member(0)
+
+
+def _can_unbox(type_: Type) -> bool:
+    if isinstance(type_, Compound):
+        return type_.form in ("boxed", "tuple") and all(map(_can_unbox, type_.items))
+    return not isinstance(type_, Union | View)
+
+
+def _class_of(type_: Type) -> Any:
+    kind = unboxed(type_)
+    if isinstance(kind, Scalar):
+        return scalar_class(kind.name)
+    if isinstance(kind, Array):
+        return scalar_class("np.ndarray")
+    return tuple if isinstance(kind, Compound) else type(None) if kind == NONE else None
+
+
+def release(b: Emitter, vals: Iterable[Val], also_held: Iterable[Val] = ()) -> None:
+    """The values have just been taken out of the variables. Let go of their objects, in order."""
+    dying = [val for val in vals if val.type.owners and val not in b.env.values()]
+    if not dying:
+        return
+    frames = [b.env, *(caller.env for caller in b.activation.callers())]
+    holders = [*(val for env in frames for val in env.values()), *also_held]
+    held = dict.fromkeys(obj for val in holders if val.type.owners for obj in val.owned())
+    objects = [obj for val in dying for obj in val.owned()]
+    for index, obj in enumerate(objects):
+        borrowed = obj.op is ops.PARAM and not b.fn.owns_params
+        if obj.ty is OBJ and not borrowed and obj not in held and obj not in objects[index + 1 :]:
+            b.effect(ops.RELEASE, obj, *held)
+
+
+LAZY_OPERATORS: dict[Hashable, Any] = {
+    name: getattr(int, f"__{name}__") for name in ("add", "sub", "mul", "lshift", "xor", "or")
+}

@@ -1,0 +1,128 @@
+"""Guess what a call-out that has not run yet will return, by trying it on small stand-ins.
+
+Only NumPy's and Python's own side-effect-free functions are tried, and never on the program's
+objects. A guess is checked like any other type, so a wrong one only costs a recompile.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from backedge.frontend.profile import numpy
+from backedge.frontend.tree import Step
+from backedge.frontend.types import Array, Known, Scalar
+from backedge.frontend.values import NO_EXAMPLE, Val
+from backedge.ir.semantics import scalar_class
+
+_NUMPY_FUNCTIONS = """
+    all any arange argmax argmin argsort array asarray ascontiguousarray bincount clip concatenate
+    copy count_nonzero cross cumprod cumsum diff dot empty empty_like eye flatnonzero full full_like
+    identity linspace max mean median min nonzero ones ones_like outer prod ravel repeat roll round
+    searchsorted sort std sum tile transpose unique var where zeros zeros_like
+"""
+_BUILTINS = (abs, bool, complex, divmod, float, int, len, max, min, pow, round, sum)
+_RESULTS: dict[Any, object] = {len: 1, ord: 1, int: 1, float: 1.0, bool: True, isinstance: True}
+_WRITES_FILES = ("tofile", "dump")
+_MAX_RANK = 6
+
+
+class Sample(NamedTuple):
+    """A stand-in that we made, and may therefore use."""
+
+    obj: Any
+
+
+def predict(step: Step, operands: Sequence[Val]) -> Any:
+    """A `Sample` of the step's result, an object that it may really be, or `NO_EXAMPLE`."""
+    first = operands[0] if operands else None
+    if first and step.kind in ("iter", "getitem") and type(first.example) in (list, tuple, range):
+        if step.kind == "iter":
+            return first.example
+        return an_item(first.example) if operands[1].scalar else NO_EXAMPLE
+    callee = first.kind.obj if first and isinstance(first.kind, Known) else None
+    if step.kind == "call" and any(callee is known for known in _RESULTS):
+        return Sample(_RESULTS[callee])
+    np = numpy()
+    # Whatever goes wrong on the stand-ins, there is just no guess.
+    with (
+        contextlib.suppress(Exception),
+        np.errstate(all="ignore") if np else contextlib.nullcontext(),
+    ):
+        return Sample(_try(step, operands, callee))
+    return NO_EXAMPLE
+
+
+def an_item(sequence: Any) -> Any:
+    return sequence[0] if type(sequence) in (list, tuple, range) and sequence else NO_EXAMPLE
+
+
+def _try(step: Step, operands: Sequence[Val], callee: Any) -> Any:
+    if step.kind == "call":
+        if isinstance(operands[0].example, Sample):  # A method of a stand-in.
+            callee = operands[0].example.obj
+        elif not _is_harmless(callee):
+            raise LookupError
+        args = [sample(val) for val in operands[1:]]
+        count = len(args) - len(step.detail)
+        return callee(*args[:count], **dict(zip(step.detail, args[count:], strict=True)))
+    args = [sample(val) for val in operands]
+    if step.kind == "list":
+        return args
+    if step.kind == "getattr" and step.detail not in _WRITES_FILES:
+        return getattr(args[0], step.detail)
+    if step.kind == "iter":
+        return args[0]
+    name = {"getitem": "getitem", "update": f"i{step.detail}"}.get(step.kind, step.detail)
+    return getattr(operator, f"__{name}__")(*args)
+
+
+def _is_harmless(function: Any) -> bool:
+    np = numpy()
+    if any(function is builtin for builtin in _BUILTINS):
+        return True
+    if np and (type(function) is np.ufunc or id(function) in _numpy_functions()):
+        return (
+            "O" * function.nin + "->O" != function.types[0] if type(function) is np.ufunc else True
+        )
+    if np and type(function) is type:
+        return issubclass(function, np.generic) and function.__module__ == "numpy"
+    return is_math(function)
+
+
+def is_math(function: Any) -> bool:
+    return type(function) is type(len) and function.__module__ in (
+        "math",
+        "math.integer",
+        "_math_integer",
+    )
+
+
+@functools.cache
+def _numpy_functions() -> set[int]:
+    functions = [getattr(numpy(), name) for name in _NUMPY_FUNCTIONS.split()]
+    return {id(function) for function in functions if function.__module__.startswith("numpy")}
+
+
+def sample(val: Val) -> Any:
+    """A small object like the value. Raises `LookupError` if there is none."""
+    kind = val.kind
+    if isinstance(kind, Scalar):
+        number = val.int_value
+        return scalar_class(kind.name)(number if number is not None and abs(number) < 3 else 2)
+    if isinstance(kind, Array) and kind.rank <= _MAX_RANK:
+        return numpy().ones((4,) * kind.rank, scalar_class(kind.item.name))
+    if val.form == "tuple":
+        return tuple(map(sample, val.items))
+    if val.form == "slice":
+        return slice(None, None, sample(val.items[2]))
+    if isinstance(val.example, Sample):
+        return val.example.obj
+    if isinstance(kind, Known):
+        is_dtype = type(kind.obj) is type and kind.obj.__module__ in ("builtins", "numpy")
+        if is_dtype or kind.obj is None or kind.obj is ... or type(kind.obj) is str:
+            return kind.obj
+    raise LookupError

@@ -1,0 +1,135 @@
+"""What running a function has shown: types, branch counts, and the checks that failed."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections import Counter
+from collections.abc import Hashable
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+from backedge.frontend.types import (
+    BOOL,
+    COMPLEX,
+    FLOAT,
+    INT,
+    NONE,
+    NUMPY_SCALARS,
+    WIDE,
+    Array,
+    Compound,
+    FunctionHint,
+    Known,
+    Object,
+    Scalar,
+    Type,
+    boxed,
+    join,
+    unboxed,
+)
+from backedge.ir.ops import MAX_DIM
+from backedge.ir.semantics import scalar_class
+
+MAX_TUPLE = 16
+MAX_NESTING = 3
+MAX_TYPES = 3
+_SMALL = 1 << 63
+
+_SIMPLE: dict[type, Type] = {bool: BOOL, float: boxed(FLOAT), complex: COMPLEX, type(None): NONE}
+WRAPPER_CLASSES: list[type] = []  # The runtime adds the class of jitted functions.
+
+
+class Profile:
+    def __init__(self) -> None:
+        self.types: dict[Hashable, list[Type]] = {}
+        self.taken: Counter[tuple[int, bool]] = Counter()  # By `If` node and outcome.
+        self.failures: Counter[tuple[Hashable, str]] = Counter()  # By site key and check.
+        self._last: dict[Hashable, type] = {}  # The class of number last seen, to save time.
+
+    def observe(self, key: Hashable, obj: Any) -> None:
+        cls = type(obj)
+        if self._last.get(key) is cls and (cls is not int or -_SMALL < obj < _SMALL):
+            return
+        seen = self.types.setdefault(key, [])
+        type_ = type_of(obj)
+        if type_ not in seen and len(seen) <= MAX_TYPES:
+            seen[:] = by_family([*seen, type_])
+        if isinstance(unboxed(type_), Scalar):
+            self._last[key] = cls
+
+
+class Site(NamedTuple):
+    """One operation's entry in a profile."""
+
+    profile: Profile
+    key: Hashable
+
+    def failures(self, check: str) -> int:
+        return self.profile.failures[self.key, check]
+
+    @property
+    def types(self) -> list[Type]:
+        return self.profile.types.get(self.key, [])
+
+
+def by_family(types: list[Type]) -> list[Type]:
+    found: dict[Hashable, Type] = {}
+    for type_ in types:
+        found[type_.family] = join(found.get(type_.family, type_), type_)
+    return list(found.values())
+
+
+def numpy() -> Any:
+    """NumPy, if the program has imported a version whose rules we know."""
+    module = sys.modules.get("numpy")
+    return module if getattr(module, "__version__", "").startswith("2.") else None
+
+
+@functools.cache
+def numpy_scalars() -> dict[type, Scalar]:
+    return {scalar_class(name): scalar for name, scalar in reversed(NUMPY_SCALARS.items())}
+
+
+def type_of(obj: Any, depth: int = 0) -> Type:
+    """The most exact type that has this object. Runs none of the program's code."""
+    cls = type(obj)
+    if cls is int:
+        return INT if INT.ty.fits(obj) else WIDE if WIDE.ty.fits(obj) else Object(cls=int)
+    if type(cls) is not type and not cls.__module__.startswith("numpy"):
+        return Object(cls=cls)  # Even hashing the class could run code.
+    if cls in _SIMPLE:
+        return _SIMPLE[cls]
+    if cls is tuple and len(obj) <= MAX_TUPLE and depth < MAX_NESTING:
+        return boxed(Compound("tuple", [type_of(item, depth + 1) for item in obj]))
+    if cls in (ModuleType, type, *WRAPPER_CLASSES) or (
+        cls is FunctionType and obj.__closure__ is None
+    ):
+        return Known(obj)
+    if cls is BuiltinFunctionType and type(obj.__self__) in (ModuleType, type(None)):
+        return Known(obj)
+    if cls is FunctionType or cls is MethodType:
+        return Object(cls=cls, function=function_hint(obj, depth))
+    if cls.__module__.startswith("numpy") and (np := numpy()):
+        scalars = numpy_scalars()
+        if cls in scalars:
+            return boxed(scalars[cls]) if scalars[cls].code == "f" else scalars[cls]
+        if cls is np.ufunc or cls is type(np.sum):
+            return Known(obj)
+        is_plain = cls is np.ndarray and obj.dtype.type in scalars and obj.dtype.isnative
+        if is_plain and obj.ndim and max(obj.shape) <= MAX_DIM:
+            return Array(scalars[obj.dtype.type], obj.ndim, obj.strides[-1] == obj.itemsize)
+    return Object(cls=cls)
+
+
+def function_hint(obj: Any, depth: int = 0) -> FunctionHint | None:
+    receiver = None
+    if type(obj) is MethodType:
+        receiver, obj = Object(cls=type(obj.__self__)), obj.__func__
+    wrapper = obj if type(obj) in WRAPPER_CLASSES else None
+    obj = wrapper.py_func if wrapper else obj
+    if type(obj) is not FunctionType or depth >= MAX_NESTING:
+        return None
+    defaults = tuple(type_of(item, depth + 1) for item in obj.__defaults__ or ())
+    keywords = {name: type_of(item, depth + 1) for name, item in (obj.__kwdefaults__ or {}).items()}
+    return FunctionHint(obj.__code__, obj.__globals__, defaults, keywords, receiver, wrapper)

@@ -1,0 +1,167 @@
+"""NumPy arrays, read and written in place, and views of them that need no object."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from backedge.frontend.emitter import Emitter, NoRule
+from backedge.frontend.objects import array_header
+from backedge.frontend.rules import ints, numpy_scalars
+from backedge.frontend.types import NONE, Array, Scalar, View
+from backedge.frontend.values import Val, compound
+from backedge.ir import ops
+from backedge.ir.graph import Value
+from backedge.ir.types import I8
+
+
+class Layout(NamedTuple):
+    item: Scalar
+    base: Value
+    data: Value
+    writeable: Value
+    dims: Sequence[Value]
+    strides: Sequence[Value]
+
+
+def is_array(val: Val) -> bool:
+    return isinstance(val.kind, Array)
+
+
+def layout(b: Emitter, val: Val) -> Layout:
+    kind = val.kind
+    assert isinstance(kind, Array)
+    rank, size = kind.rank, b.fn.i64(kind.item.itemsize)
+    if isinstance(kind, View):
+        base, data, writeable, *axes = val.parts
+        last = size if kind.unit else axes[-1]
+        return Layout(kind.item, base, data, writeable, axes[:rank], [*axes[rank:-1], last])
+    if b.request.subject.profile.failures[None, "array-changed"]:
+        raise NoRule("an array's shape or dtype was changed in place")
+    header = array_header(b, val.value, kind)
+
+    def read() -> Layout:
+        dims = [b.emit(ops.ARRAY_DIM, header, attr=axis) for axis in range(rank)]
+        strides = [b.emit(ops.ARRAY_STRIDE, header, attr=axis) for axis in range(rank - kind.unit)]
+        data, writeable = b.emit(ops.ARRAY_DATA, header), b.emit(ops.ARRAY_WRITEABLE, header)
+        return Layout(kind.item, val.value, data, writeable, dims, strides + [size] * kind.unit)
+
+    found: Layout = b.fact(header, read)
+    return found
+
+
+def attribute(b: Emitter, val: Val, name: str) -> Val:
+    if name not in ("shape", "strides", "size", "ndim", "itemsize", "T"):
+        raise NoRule
+    array = layout(b, val)
+    if name == "T":
+        return _view(b, array._replace(dims=array.dims[::-1], strides=array.strides[::-1]))
+    if name == "size":  # NumPy allows no array whose size does not fit.
+        return ints.of(functools.reduce(lambda x, y: b.emit(ops.MUL, x, y), array.dims))
+    if name in ("shape", "strides"):
+        return compound("tuple", [*map(ints.of, array.dims if name == "shape" else array.strides)])
+    return b.integer(len(array.dims) if name == "ndim" else array.item.itemsize)
+
+
+def getitem(b: Emitter, val: Val, index: Val) -> Val:
+    indices = _indices(val, index)
+    if _selects_view(val, indices):
+        _require_virtual(b)
+    return _fetch(b, _select(b, layout(b, val), indices))
+
+
+def item_at(b: Emitter, array: Layout, index: Value) -> Val:
+    """`array[index]`, for an index that is known to be in range."""
+    data = b.emit(ops.OFFSET, array.data, index, array.strides[0])
+    return _fetch(b, array._replace(data=data, dims=array.dims[1:], strides=array.strides[1:]))
+
+
+def setitem(b: Emitter, val: Val, index: Val, item: Val) -> None:
+    indices = _indices(val, index)
+    if _selects_view(val, indices) or item.scalar is None:
+        raise NoRule
+    target = _select(b, layout(b, val), indices)
+    wraps = numpy_scalars.store_wraps(item.scalar, target.item)
+    value = numpy_scalars.cast(b, item, target.item, wraps)
+    b.fact((target.writeable,), lambda: b.guard(target.writeable, "writeable"))
+    b.effect(
+        ops.STORE, target.data, ints.resize(b, value, I8) if target.item.code == "b" else value
+    )
+
+
+def _indices(val: Val, index: Val) -> list[Val]:
+    assert isinstance(val.kind, Array)
+    indices = index.items if index.form == "tuple" else [index]
+    bounds = [part for item in indices if item.form == "slice" for part in item.items]
+    numbers = [item for item in indices if item.form != "slice"]
+    numbers += [bound for bound in bounds if bound.kind != NONE]
+    if len(indices) > val.kind.rank or not all(n.scalar and n.scalar.code in "iu" for n in numbers):
+        raise NoRule
+    return indices
+
+
+def _selects_view(val: Val, indices: list[Val]) -> bool:
+    assert isinstance(val.kind, Array)
+    return len(indices) < val.kind.rank or any(index.form == "slice" for index in indices)
+
+
+def _select(b: Emitter, array: Layout, indices: list[Val]) -> Layout:
+    data, dims, strides = array.data, [], []
+    for index, dim, stride in zip(indices, array.dims, array.strides, strict=False):
+        if index.form == "slice":
+            position, length, step = _slice(b, index, dim)
+            dims.append(length)
+            strides.append(stride if step.int_value == 1 else b.emit(ops.MUL, stride, step))
+        else:
+            position = b.check(ops.CHECK_INDEX, "bounds", ints.as_index(b, index), dim)
+        data = b.emit(ops.OFFSET, data, position, stride)
+    rest = slice(len(indices), None)
+    return array._replace(
+        data=data, dims=[*dims, *array.dims[rest]], strides=[*strides, *array.strides[rest]]
+    )
+
+
+def _slice(b: Emitter, index: Val, dim: Value) -> tuple[Value, Value, Value]:
+    """The first position, the length and the step, as `slice.indices` has them."""
+    start, stop, step = [None if v.kind == NONE else ints.as_index(b, v) for v in index.items]
+    zero, one = b.fn.i64(0), b.fn.i64(1)
+    step = step or one
+    backwards = (step.int_value or 0) < 0
+    b.guard(ints.within(b, step, *((-ops.MAX_DIM, -1) if backwards else (1, ops.MAX_DIM))), "rare")
+    low, high = (b.fn.i64(-1), b.emit(ops.SUB_EXACT, dim, one)) if backwards else (zero, dim)
+
+    def clamp(bound: Value) -> Value:
+        from_end = b.emit(ops.MAX, b.emit(ops.ADD, bound, dim), low)
+        return b.pick(b.emit(ops.LT, bound, zero), from_end, b.emit(ops.MIN, bound, high))
+
+    first = clamp(start) if start else high if backwards else low
+    end = clamp(stop) if stop else low if backwards else high
+    span = b.emit(ops.SUB_EXACT, *((first, end) if backwards else (end, first)))
+    length = b.emit(ops.MAX, span, zero)
+    size = b.emit(ops.SUB_EXACT, zero, step) if backwards else step
+    if size is not one:
+        length = b.emit(
+            ops.UDIV, b.emit(ops.ADD_EXACT, length, b.emit(ops.SUB_EXACT, size, one)), size
+        )
+    return first, length, step
+
+
+def _fetch(b: Emitter, array: Layout) -> Val:
+    if array.dims:
+        return _view(b, array)
+    if array.item.code == "b":
+        return Val(array.item, [numpy_scalars.truth(b, b.emit(ops.LOAD, array.data, ty=I8))])
+    return Val(array.item, [b.emit(ops.LOAD, array.data, ty=array.item.ty)])
+
+
+def _require_virtual(b: Emitter) -> None:
+    if b.site in b.session.real_sites:
+        raise NoRule("the view is needed as an object")
+
+
+def _view(b: Emitter, array: Layout) -> Val:
+    _require_virtual(b)
+    unit = array.strides[-1].int_value == array.item.itemsize
+    type_ = View(array.item, len(array.dims), unit, frozenset([b.site]))
+    return Val(type_, [array.base, array.data, array.writeable, *array.dims, *array.strides])

@@ -1,0 +1,293 @@
+"""`int` and `bool`.
+
+An `int` is 64 bits wide until an operation overflows, then 128, and then a real object. A result
+that only feeds a mask or a remainder is left *lazy*, and computed at the width that those need.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+from backedge.frontend.emitter import Emitter, NoRule
+from backedge.frontend.objects import constant
+from backedge.frontend.types import BOOL, FLOAT, INT, WIDE
+from backedge.frontend.values import Val, compound
+from backedge.ir import ops
+from backedge.ir.graph import Value
+from backedge.ir.types import F64, I1, I64, I128, Ty
+
+_CHECKED = {"add": ops.ADD_OVF, "sub": ops.SUB_OVF, "mul": ops.MUL_OVF}
+WRAPPING = {"add": ops.ADD, "sub": ops.SUB, "mul": ops.MUL}
+BITWISE = {"and": ops.AND, "or": ops.OR, "xor": ops.XOR}
+_SIGNED = {"lt": ops.LT, "le": ops.LE, "eq": ops.EQ, "ne": ops.NE}
+_MIRRORED = {"gt": "lt", "ge": "le"}
+_MAX_LAZY_SHIFT = 1 << 10
+_MAX_UNROLLED_POWER = 16
+
+
+def is_int(val: Val) -> bool:
+    return val.kind in (INT, BOOL, WIDE)
+
+
+def is_lazy(val: Val) -> bool:
+    return val.form == "lazy"
+
+
+def of(value: Value) -> Val:
+    return Val(WIDE if value.ty is I128 else INT, [value])
+
+
+def resize(b: Emitter, value: Value, ty: Ty, unsigned: bool = False) -> Value:
+    """The same number in a wider type, or its low bits in a narrower one."""
+    if value.ty is ty:
+        return value
+    if value.ty.bits > ty.bits:
+        return b.emit(ops.TRUNC, value, ty=ty)
+    return b.emit(ops.ZEXT if unsigned or value.ty is I1 else ops.SEXT, value, ty=ty)
+
+
+def within(b: Emitter, value: Value, low: int, high: int) -> Value:
+    low, high = max(low, value.ty.min), min(high, value.ty.max)
+    if (low, high) == (value.ty.min, value.ty.max):
+        return b.fn.const(I1, 1)
+    above = b.emit(ops.LE, b.like(value, low), value)
+    if high == value.ty.max:
+        return above
+    return b.emit(ops.AND, above, b.emit(ops.LE, value, b.like(value, high)))
+
+
+def exact(b: Emitter, val: Val) -> Val:
+    """The `int` equal to any integer or truth value, NumPy's included."""
+    scalar = val.scalar
+    if scalar is None or scalar.code not in "biu":
+        raise NoRule
+    is_wide = not I64.fits(scalar.high)
+    return of(resize(b, val.value, I128 if is_wide else I64, scalar.code == "u"))
+
+
+def as_index(b: Emitter, val: Val) -> Value:
+    """An i64, from anything that has `__index__`."""
+    scalar = val.scalar
+    if scalar is None or not (scalar.code in "iu" or scalar is BOOL):
+        raise NoRule
+    if scalar is WIDE:
+        b.guard(within(b, val.value, I64.min, I64.max), "rare")
+    elif scalar.code == "u" and scalar.ty is I64:
+        b.guard(within(b, val.value, 0, I64.max), "rare")
+    return resize(b, val.value, I64, scalar.code == "u")
+
+
+def to_float(b: Emitter, val: Val, exactly: bool = False) -> Value:
+    value = val.value
+    if exactly and value.ty is not I1:
+        b.guard(within(b, value, -(1 << 53), 1 << 53), "rare")
+    if value.ty is not I128:
+        return b.emit(ops.ITOF, resize(b, value, I64), ty=F64)
+    if value.int_value is not None:
+        return b.fn.const(F64, float(value.int_value))
+    b.guard(within(b, value, I64.min, (1 << 64) - 1), "rare")
+    low, negative = resize(b, value, I64), b.emit(ops.LT, value, b.like(value, 0))
+    return b.pick(negative, b.emit(ops.ITOF, low, ty=F64), b.emit(ops.UTOF, low, ty=F64))
+
+
+def compare_values(b: Emitter, name: str, x: Value, y: Value, unsigned: bool = False) -> Value:
+    if name in _MIRRORED:
+        name, x, y = _MIRRORED[name], y, x
+    op = {"lt": ops.ULT, "le": ops.ULE}.get(name) if unsigned else None
+    return b.emit(op or _SIGNED[name], x, y)
+
+
+def compare(b: Emitter, name: str, x: Val, y: Val) -> Val:
+    ty = I128 if WIDE in (x.kind, y.kind) else I64
+    return Val(BOOL, [compare_values(b, name, resize(b, x.value, ty), resize(b, y.value, ty))])
+
+
+def unary(b: Emitter, name: str, x: Val) -> Val:
+    if name == "neg":
+        return binary(b, "sub", b.integer(0), x)
+    if name == "invert" and x.kind is BOOL:
+        raise NoRule("~ on a bool is deprecated")
+    value = resize(b, x.value, I128 if x.kind is WIDE else I64)
+    if name == "abs":
+        return b.select(b.emit(ops.LT, value, b.like(value, 0)), unary(b, "neg", x), of(value))
+    return of(b.emit(ops.XOR, value, b.like(value, -1)) if name == "invert" else value)
+
+
+def binary(b: Emitter, name: str, x: Val, y: Val, modular: bool = False) -> Val:
+    if x.kind is y.kind is BOOL and name in BITWISE:
+        return Val(BOOL, [b.emit(BITWISE[name], x.value, y.value)])
+    folded = _fold(b, name, x.int_value, y.int_value)
+    if folded is not None:
+        return folded
+    if name == "lshift":
+        y = force(b, y)
+    if modular and (name not in BITWISE or is_lazy(x) or is_lazy(y)):
+        if name == "lshift":
+            b.guard(
+                within(b, resize(b, y.value, I128 if y.kind is WIDE else I64), 0, _MAX_LAZY_SHIFT),
+                "rare",
+            )
+        return compound(
+            "lazy", [of(resize(b, v.value, I64)) if v.kind is BOOL else v for v in (x, y)], name
+        )
+    modulus = y.int_value or 0
+    if name == "mod" and modulus > 0 and not modulus & modulus - 1:
+        name, y = "and", constant(b, modulus - 1)
+    if name == "and":
+        return _mask(b, y, x) if is_lazy(y) or (x.int_value is not None) else _mask(b, x, y)
+    if name == "mod" and is_lazy(x):
+        return _remainder_of_lazy(b, x, force(b, y))
+    return _arithmetic(b, name, force(b, x), force(b, y))
+
+
+def _fold(b: Emitter, name: str, x: int | None, y: int | None) -> Val | None:
+    if x is None or y is None or name == "matmul":
+        return None
+    if name in ("pow", "lshift") and not 0 <= y <= 256:
+        return None
+    if (name == "rshift" and y < 0) or (name in ("truediv", "floordiv", "mod") and not y):
+        return None
+    return constant(b, getattr(operator, f"__{name}__")(x, y))
+
+
+def force(b: Emitter, val: Val) -> Val:
+    if not is_lazy(val):
+        return val
+    return _arithmetic(b, val.detail, *[force(b, item) for item in val.items])
+
+
+def _width(b: Emitter, *operands: Val) -> Ty:
+    """The width for an operation that can overflow, from how large its results have been."""
+    seen = b.site.types
+    if b.site.failures("overflow-128") or any(getattr(t, "cls", None) is int for t in seen):
+        raise NoRule("the integer has outgrown 128 bits")
+    is_wide = WIDE in (*seen, *[val.kind for val in operands]) or b.site.failures("overflow")
+    return I128 if is_wide else I64
+
+
+def _checked(b: Emitter, op: ops.Op, x: Value, y: Value) -> Value:
+    return b.check(op, "overflow" if x.ty is I64 else "overflow-128", x, y)
+
+
+def _arithmetic(b: Emitter, name: str, x: Val, y: Val) -> Val:
+    if name == "truediv":
+        return _true_divide(b, x, y)
+    grows = name in ("add", "sub", "mul", "lshift", "pow", "floordiv")
+    ty = _width(b, x, y) if grows else I128 if WIDE in (x.kind, y.kind) else I64
+    left, right = resize(b, x.value, ty), resize(b, y.value, ty)
+    overflow = "overflow" if ty is I64 else "overflow-128"
+    if name in _CHECKED:
+        return of(_checked(b, _CHECKED[name], left, right))
+    if name in BITWISE:
+        return of(b.emit(BITWISE[name], left, right))
+    if name in ("lshift", "rshift"):
+        b.guard(within(b, right, 0, ty.max), "domain")
+    if name == "lshift":
+        b.guard(b.emit(ops.LT, right, b.like(right, ty.bits - 1)), overflow)
+        return of(_checked(b, ops.MUL_OVF, left, b.emit(ops.SHL, b.like(left, 1), right)))
+    if name == "rshift":
+        shifted = b.emit(ops.SAR, left, b.emit(ops.MIN, right, b.like(right, ty.bits - 1)))
+        return of(resize(b, shifted, I64) if (y.int_value or 0) >= 64 else shifted)
+    if name == "pow":
+        exponent = y.int_value
+        if exponent is not None and 0 < exponent <= _MAX_UNROLLED_POWER:
+            return of(
+                power_by_squaring(left, exponent, lambda p, q: _checked(b, ops.MUL_OVF, p, q))
+            )
+        b.guard(within(b, right, 0, ty.max), "rare")
+        return of(_checked(b, ops.POW_OVF, left, right))
+    if name not in ("floordiv", "mod"):
+        raise NoRule
+    guard_division(b, left, right, "zero-division", overflow if name == "floordiv" else "rare")
+    if name == "floordiv":
+        return of(b.emit(ops.FLOORDIV, left, right))
+    return of(resize(b, b.emit(ops.FLOORMOD, left, right), I128 if y.kind is WIDE else I64))
+
+
+def guard_division(b: Emitter, x: Value, y: Value, zero: str, overflow: str) -> None:
+    b.guard(b.emit(ops.NE, y, b.like(y, 0)), zero)
+    if y.int_value in (None, -1):
+        fine = b.emit(ops.NE, x, b.like(x, x.ty.min)), b.emit(ops.NE, y, b.like(y, -1))
+        b.guard(b.emit(ops.OR, *fine), overflow)
+
+
+def power_by_squaring(
+    base: Value, exponent: int, multiply: Callable[[Value, Value], Value]
+) -> Value:
+    result = base
+    for bit in bin(exponent)[3:]:
+        result = multiply(result, result)
+        if bit == "1":
+            result = multiply(result, base)
+    return result
+
+
+def _true_divide(b: Emitter, x: Val, y: Val) -> Val:
+    """The quotient of two exact floats is rounded once. So is one scaled by a power of two."""
+    divisor = y.int_value or 0
+    scales = divisor > 0 and not divisor & divisor - 1
+    b.guard(compare(b, "ne", y, b.integer(0)).value, "zero-division")
+    return Val(FLOAT, [b.emit(ops.FDIV, to_float(b, x, not scales), to_float(b, y, not scales))])
+
+
+def _low_bits(b: Emitter, val: Val, ty: Ty) -> Value:
+    if not is_lazy(val):
+        return resize(b, val.value, ty)
+    x, y = [_low_bits(b, item, ty) for item in val.items]
+    if val.detail != "lshift":
+        return b.emit({**WRAPPING, **BITWISE}[val.detail], x, y)
+    return b.pick(b.emit(ops.LT, y, b.like(y, ty.bits)), b.emit(ops.SHL, x, y), b.like(x, 0))
+
+
+def _mask(b: Emitter, x: Val, mask: Val) -> Val:
+    mask = force(b, mask)
+    bits = mask.int_value
+    if bits is not None and 0 <= bits < 1 << 64:
+        low = b.emit(ops.AND, _low_bits(b, x, I64), resize(b, mask.value, I64))
+        return of(low if I64.fits(bits) else resize(b, low, I128, unsigned=True))
+    if not is_lazy(x) or (bits or 0) < 0 or b.site.failures("negative-mask"):
+        return _arithmetic(b, "and", force(b, x), mask)
+    value = resize(b, mask.value, I128 if mask.kind is WIDE else I64)
+    b.guard(within(b, value, 0, value.ty.max), "negative-mask")
+    return of(b.emit(ops.AND, _low_bits(b, x, value.ty), value))
+
+
+def _exactly(b: Emitter, val: Val) -> tuple[Value, int]:
+    """The value in 128 bits, and an n such that it is at most 2**n in size."""
+    if not is_lazy(val):
+        number = val.int_value
+        return resize(
+            b, val.value, I128
+        ), val.value.ty.bits - 1 if number is None else number.bit_length()
+    (x, x_bits), (y, y_bits) = [_exactly(b, item) for item in val.items]
+    name = val.detail
+    if name == "lshift":
+        b.guard(b.emit(ops.LT, y, b.like(y, 127)), "rare")
+        name, y_bits, y = "mul", y.int_value or 127, b.emit(ops.SHL, b.like(y, 1), y)
+    bits = x_bits + y_bits if name == "mul" else max(x_bits, y_bits) + 1
+    if name in BITWISE or bits < 127:
+        return b.emit({**WRAPPING, **BITWISE}[name], x, y), min(bits, 127)
+    return b.check(_CHECKED[name], "rare", x, y), 127
+
+
+def _remainder_of_lazy(b: Emitter, x: Val, modulus: Val) -> Val:
+    factors = x.items
+    if x.detail == "mul" and all(map(is_int, factors)) and WIDE in [val.kind for val in factors]:
+        # The product of two unsigned 64-bit numbers needs the sign bit too.
+        p, q, m = [resize(b, val.value, I128) for val in (*factors, modulus)]
+        if not b.site.failures("not-unsigned"):
+            for value, low in ((p, 0), (q, 0), (m, 1)):
+                b.guard(within(b, value, low, (1 << 64) - 1), "not-unsigned")
+            remainder = b.emit(ops.UMOD, b.emit(ops.MUL, p, q), m)
+            return of(resize(b, remainder, I128 if modulus.kind is WIDE else I64))
+    wide = of(_exactly(b, x)[0])
+    if modulus.kind is WIDE:
+        return _arithmetic(b, "mod", wide, modulus)
+    narrow = resize(b, wide.value, I64)
+    result: Val = b.choose(
+        b.emit(ops.EQ, resize(b, narrow, I128), wide.value),
+        lambda: _arithmetic(b, "mod", of(narrow), modulus),
+        lambda: _arithmetic(b, "mod", wide, modulus),
+    )
+    return result

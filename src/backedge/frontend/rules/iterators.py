@@ -1,0 +1,162 @@
+"""`range`, and the iterators of `for` loops, which are only a few integers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from backedge.frontend.emitter import Emitter, NoRule
+from backedge.frontend.rules import arrays, ints, tuples
+from backedge.frontend.types import Array, Compound, Type
+from backedge.frontend.values import Val, compound
+from backedge.ir import ops
+from backedge.ir.graph import Value
+
+FORMS = ("range-iterator", "forward", "backward", "enumerate", "zip")
+
+
+def make_range(b: Emitter, args: list[Val]) -> Val:
+    if not 1 <= len(args) <= 3:
+        raise NoRule
+    bounds = [ints.as_index(b, arg) for arg in args]
+    start, stop, step = [b.fn.i64(0)] * (len(args) == 1) + bounds + [b.fn.i64(1)] * (len(args) < 3)
+    b.guard(b.emit(ops.NE, step, b.fn.i64(0)), "domain")
+    return compound("range", [*map(ints.of, (start, stop, step))])
+
+
+def range_length(b: Emitter, val: Val) -> Value:
+    start, stop, step = val.parts
+    zero, one = b.fn.i64(0), b.fn.i64(1)
+    upwards = b.emit(ops.LT, zero, step)
+    span = b.check(ops.SUB_OVF, "rare", b.pick(upwards, stop, start), b.pick(upwards, start, stop))
+    span, size = b.emit(ops.MAX, span, zero), b.pick(upwards, step, b.emit(ops.SUB, zero, step))
+    if size is one:
+        return span
+    return b.emit(ops.UDIV, b.emit(ops.ADD, span, b.emit(ops.SUB, size, one)), size)
+
+
+def iterate(b: Emitter, val: Val) -> Val:
+    if val.form in FORMS:
+        return val
+    if val.form == "range":
+        step = val.parts[2]
+        direction = step.int_value or ("any" if b.site.failures("step-sign") else "up")
+        if direction == "up":
+            b.guard(b.emit(ops.LT, b.fn.i64(0), step), "step-sign")
+        return compound("range-iterator", val.items, direction, _sites(b))
+    _length(b, val)
+    return compound("forward", [val, b.integer(0)], sites=_sites(b))
+
+
+def make_reversed(b: Emitter, args: list[Val]) -> Val:
+    if len(args) != 1:
+        raise NoRule
+    (val,) = args
+    one = b.fn.i64(1)
+    if val.form != "range":
+        last = ints.of(b.emit(ops.SUB_EXACT, _length(b, val), one))
+        return compound("backward", [val, last], sites=_sites(b))
+    start, _, step = val.parts
+    count = b.emit(ops.SUB_EXACT, range_length(b, val), one)
+    last_item = b.check(ops.ADD_OVF, "rare", start, b.check(ops.MUL_OVF, "rare", count, step))
+    stop, back = [b.check(ops.SUB_OVF, "rare", x, step) for x in (start, b.fn.i64(0))]
+    bounds = [*map(ints.of, (last_item, stop, back))]
+    return compound("range-iterator", bounds, back.int_value or "any", _sites(b))
+
+
+def make_enumerate(b: Emitter, args: list[Val]) -> Val:
+    if not 1 <= len(args) <= 2:
+        raise NoRule
+    first = ints.as_index(b, args[1]) if args[1:] else b.fn.i64(0)
+    return compound("enumerate", [iterate(b, args[0]), ints.of(first)], sites=_sites(b))
+
+
+def make_zip(b: Emitter, args: list[Val]) -> Val:
+    if not args:
+        raise NoRule
+    return compound("zip", [iterate(b, arg) for arg in args], sites=_sites(b))
+
+
+def _sites(b: Emitter) -> frozenset[object]:
+    if b.site in b.session.real_sites:
+        raise NoRule("the iterator is needed as an object")
+    return frozenset([b.site])
+
+
+def _length(b: Emitter, val: Val) -> Value:
+    if isinstance(val.kind, Array):
+        return arrays.layout(b, val).dims[0]
+    if val.form == "tuple" and tuples.is_uniform(val):
+        return b.fn.i64(len(val.items))
+    raise NoRule
+
+
+def moving_parts(type_: Type) -> list[bool]:
+    """Which of an iterator's parts change as it goes."""
+    if not isinstance(type_, Compound) or type_.form not in FORMS:
+        return [False] * len(type_.parts)
+    if type_.form == "range-iterator":
+        return [True, False, False]
+    if type_.form == "zip":
+        return [moves for item in type_.items for moves in moving_parts(item)]
+    return [*moving_parts(type_.items[0]), True]
+
+
+def advance(b: Emitter, iterator: Val) -> tuple[Value, Callable[[], tuple[Val, Val]]]:
+    """Whether there is another item, and how to get it and the iterator after it if there is."""
+    one = b.fn.i64(1)
+    items = iterator.items
+
+    def moved(*new: Val) -> Val:
+        return Val(iterator.type, [part for val in new for part in val.parts])
+
+    if iterator.form == "range-iterator":
+        current, stop, step = iterator.parts
+        direction = iterator.detail
+        if isinstance(direction, int):
+            step = b.fn.i64(direction)
+        upwards = b.emit(ops.LT, b.fn.i64(0), one if direction == "up" else step)
+        more = b.emit(ops.LT, b.pick(upwards, current, stop), b.pick(upwards, stop, current))
+
+        def next_number() -> tuple[Val, Val]:
+            if direction in (1, -1):
+                following = b.emit(ops.ADD_EXACT, current, step)
+            else:
+                following = b.check(ops.ADD_OVF, "iterator", current, step)
+            return items[0], moved(ints.of(following), *items[1:])
+
+        return more, next_number
+    if iterator.form == "zip":
+        tests, fetches = zip(*[advance(b, item) for item in items], strict=True)
+        more = tests[0]
+        for test in tests[1:]:
+            more = b.emit(ops.AND, more, test)
+
+        def next_row() -> tuple[Val, Val]:
+            row, rest = zip(*[fetch() for fetch in fetches], strict=True)
+            return compound("tuple", row), moved(*rest)
+
+        return more, next_row
+    source, position = items
+    if iterator.form == "enumerate":
+        more, fetch = advance(b, source)
+
+        def next_pair() -> tuple[Val, Val]:
+            item, rest = fetch()
+            following = b.check(ops.ADD_OVF, "iterator", position.value, one)
+            return compound("tuple", [position, item]), moved(rest, ints.of(following))
+
+        return more, next_pair
+    index, forward = position.value, iterator.form == "forward"
+    length = _length(b, source)
+
+    def next_item() -> tuple[Val, Val]:
+        if not forward:
+            b.guard(b.emit(ops.LT, index, length), "iterator")
+        if source.form == "tuple":
+            item = tuples.item_at(b, source, index)
+        else:
+            item = arrays.item_at(b, arrays.layout(b, source), index)
+        following = b.emit(ops.ADD_EXACT, index, b.fn.i64(1 if forward else -1))
+        return item, moved(source, ints.of(following))
+
+    return b.emit(ops.LT, *((index, length) if forward else (b.fn.i64(-1), index))), next_item

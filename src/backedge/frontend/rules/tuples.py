@@ -1,0 +1,65 @@
+"""Tuples of a known length, which are just their items."""
+
+from __future__ import annotations
+
+from backedge.frontend.emitter import Emitter, NoRule
+from backedge.frontend.objects import box
+from backedge.frontend.profile import MAX_NESTING, MAX_TUPLE
+from backedge.frontend.rules import ints
+from backedge.frontend.types import NONE, Object
+from backedge.frontend.values import Val, compound
+from backedge.ir import ops
+from backedge.ir.graph import Value
+
+_MAX_FAMILIES = 3
+
+
+def make(b: Emitter, items: list[Val]) -> Val:
+    """Past a size or depth it is an object, so that a loop that nests tuples has one type."""
+    val = compound("tuple", items)
+    if len(items) > MAX_TUPLE or val.type.depth > 2 * MAX_NESTING:
+        return Val(Object(cls=tuple), [box(b, val)])
+    return val
+
+
+def is_uniform(val: Val) -> bool:
+    """Whether one variable can reasonably hold any of the items."""
+    return 0 < len({getattr(item.type, "family", None) for item in val.items}) <= _MAX_FAMILIES
+
+
+def item_at(b: Emitter, val: Val, index: Value) -> Val:
+    *others, result = val.items
+    for position, item in enumerate(others):
+        result = b.select(b.emit(ops.EQ, index, b.fn.i64(position)), item, result)
+    return result
+
+
+def getitem(b: Emitter, val: Val, index: Val) -> Val:
+    items = val.items
+    if index.form == "slice":
+        if not all(v.kind == NONE or v.int_value is not None for v in index.items):
+            raise NoRule
+        bounds = [v.int_value for v in index.items]
+        if bounds[2] == 0:
+            raise b.leave("domain")
+        return compound("tuple", items[slice(*bounds)])
+    if index.int_value is None and not is_uniform(val):
+        raise NoRule
+    position = b.check(ops.CHECK_INDEX, "bounds", ints.as_index(b, index), b.fn.i64(len(items)))
+    if position.int_value is not None:
+        return items[position.int_value]
+    if index.int_value is not None:
+        raise b.leave("bounds")
+    return item_at(b, val, position)
+
+
+def binary(b: Emitter, name: str, x: Val, y: Val) -> Val:
+    """Outside loops only: a tuple that grows on each trip has no one type."""
+    if b.loop_depth and b.site.types[1:]:
+        raise NoRule
+    if name == "add" and x.form == y.form == "tuple":
+        return make(b, x.items + y.items)
+    row, count = (x, y.int_value) if x.form == "tuple" else (y, x.int_value)
+    if name != "mul" or count is None or count > MAX_TUPLE:
+        raise NoRule
+    return make(b, row.items * count)

@@ -1,0 +1,139 @@
+"""Find a function's syntax tree, and trust it only if it compiles to the code that is running."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import contextlib
+import functools
+import linecache
+import sys
+import warnings
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any, NamedTuple
+
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+FUTURE_FLAGS = __future__.annotations.compiler_flag
+
+
+class Refusal(Exception):
+    """Why something stays in CPython, in words for the user."""
+
+
+class Source(NamedTuple):
+    node: FunctionNode
+    class_name: str | None  # Of the nearest class around it, which mangles private names.
+    text: str  # The whole file.
+
+
+def find_source(code: CodeType, namespace: dict[str, Any]) -> Source:
+    found_text = False
+    for text in _texts(code.co_filename, namespace):
+        found_text |= bool(text)
+        with contextlib.suppress(SyntaxError, ValueError):
+            source = _match(code, text, rewritten_by_pytest="@pytest_ar" in namespace)
+            if source is not None:
+                return source
+    if found_text:
+        raise Refusal(f"the source in {code.co_filename} has changed since the function was made")
+    raise Refusal(f"no source is available for {code.co_filename}")
+
+
+def _texts(file: str, namespace: dict[str, Any]) -> Iterator[str]:
+    if file == "<string>" and sys.argv[:1] == ["-c"] and len(sys.orig_argv) > len(sys.argv):
+        yield sys.orig_argv[-len(sys.argv)].removeprefix("-c")
+    if file.startswith("<frozen "):
+        file = namespace.get("__file__", file)
+    yield "".join(linecache.getlines(file, namespace))
+    linecache.checkcache(file)
+    yield "".join(linecache.getlines(file, namespace))
+
+
+def _match(code: CodeType, text: str, rewritten_by_pytest: bool) -> Source | None:
+    module = _parse(text, code.co_filename, rewritten_by_pytest)
+    line = code.co_firstlineno
+    flags = code.co_flags & FUTURE_FLAGS | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    for top in module.body:
+        if _first_line(top) <= line <= (top.end_lineno or 0):
+            # Imports change the bytecode, so the whole file is the usual match. IPython compiles
+            # each statement of a cell alone.
+            matches = any(code in _compile(unit, code.co_filename, flags) for unit in (module, top))
+            candidates = [pair for pair in _functions(top) if _describes(pair[0], code)]
+            if matches and candidates:
+                return Source(*candidates[-1], text)
+    return None
+
+
+@functools.lru_cache(16)
+def _parse(text: str, file: str, rewritten_by_pytest: bool) -> ast.Module:
+    with no_syntax_warnings():
+        module = ast.parse(text, file)
+        if rewritten_by_pytest:
+            rewrite = sys.modules["_pytest.assertion.rewrite"]
+            hooks = [h for h in sys.meta_path if isinstance(h, rewrite.AssertionRewritingHook)]
+            rewrite.rewrite_asserts(module, text.encode(), file, hooks[0].config if hooks else None)
+    return module
+
+
+@functools.lru_cache(32)
+def _compile(unit: ast.Module | ast.stmt, file: str, flags: int) -> frozenset[CodeType]:
+    module = unit if isinstance(unit, ast.Module) else ast.Module([unit], [])
+    with no_syntax_warnings():
+        return frozenset(nested_code(compile(module, file, "exec", flags, dont_inherit=True)))
+
+
+def nested_code(code: CodeType) -> list[CodeType]:
+    """The code objects inside `code`, at any depth."""
+    found = [code]
+    for outer in found:
+        found += [const for const in outer.co_consts if isinstance(const, CodeType)]
+    return found[1:]
+
+
+@contextlib.contextmanager
+def no_syntax_warnings() -> Iterator[None]:
+    """The user has had these once. `catch_warnings` would make all others show a second time."""
+    filters: Any = warnings.filters
+    ignored = [("ignore", None, kind, None, 0) for kind in (SyntaxWarning, DeprecationWarning)]
+    filters[:0] = ignored
+    try:
+        yield
+    finally:
+        filters[:] = [entry for entry in filters if not any(entry is ours for ours in ignored)]
+
+
+def _first_line(node: Any) -> int:
+    return int(min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))))
+
+
+def _functions(top: ast.AST) -> Iterator[tuple[FunctionNode, str | None]]:
+    """Each function, outer ones first, with the class that it is in."""
+    work: list[tuple[ast.AST, str | None]] = [(top, None)]
+    for node, class_name in work:
+        if isinstance(node, FunctionNode):
+            yield node, class_name
+        inside = node.body if isinstance(node, ast.ClassDef) else ()
+        for child in ast.iter_child_nodes(node):
+            work.append((child, getattr(node, "name") if child in inside else class_name))  # noqa: B009
+
+
+def _describes(node: FunctionNode, code: CodeType) -> bool:
+    if _first_line(node) != code.co_firstlineno:
+        return False
+    if not isinstance(node, ast.Lambda):
+        return node.name == code.co_name
+    # Lambdas may share a line. The code of one lies in its body and, at most, spans the lambda.
+    spans = {
+        ((line, column), (end_line, end_column))
+        for line, end_line, column, end_column in code.co_positions()
+        if column is not None and (line, column) != (end_line, end_column)
+    } - {_span(node)}
+    start, end = _span(node.body)
+    inside = [start <= first and last <= end for first, last in spans]  # type: ignore[operator]
+    return code.co_name == "<lambda>" and bool(inside) and all(inside)
+
+
+def _span(node: Any) -> tuple[tuple[int, int], tuple[int, int]]:
+    return (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)

@@ -1,0 +1,282 @@
+"""Build one step: by a rule if its operands' types have one, and otherwise as a call-out."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from backedge.frontend import callouts, names
+from backedge.frontend.emitter import Emitter, NoRule
+from backedge.frontend.objects import box, constant, release, specialise
+from backedge.frontend.predict import Sample, predict, sample
+from backedge.frontend.profile import Site, type_of
+from backedge.frontend.region import PACKED
+from backedge.frontend.rules import arrays, functions, ints, iterators, operators, tuples
+from backedge.frontend.tree import Atom, Node, Step
+from backedge.frontend.types import BOOL, UNBOUND, Known, Object, Type, Union, members
+from backedge.frontend.values import NO_EXAMPLE, Val, compound
+from backedge.ir import ops
+from backedge.ir.graph import Value
+from backedge.ir.types import I1
+
+# These only move values about, so they need not know what type a union holds.
+_MOVES = {
+    "copy",
+    "drop",
+    "delete",
+    "global",
+    "deref",
+    "setcell",
+    "tuple",
+    "slice",
+    "list",
+    "python",
+}
+# Once one of these checks has failed, the operation is CPython's.
+_GIVING_UP = {
+    "rare": "its operands have been outside the range that native code handles",
+    "warning": "NumPy may have to warn here",
+}
+_MAX_COMBINATIONS = 16
+
+
+class StepBuilder(Emitter):
+    def read(self, atom: Atom) -> Val:
+        if isinstance(atom, ast.Constant):
+            return constant(self, atom.value)
+        val = self.env[atom.id]
+        type_ = val.type
+        if type_ == UNBOUND:
+            raise self.leave("unbound")
+        if isinstance(type_, Union) and UNBOUND in type_.members:
+            absent = type_.members.index(UNBOUND)
+            self.guard(self.negate(self.has_tag(val, absent)), "unbound")
+            val = self.env[atom.id] = self._without(val, absent)
+        return val
+
+    def _without(self, val: Val, tag: int) -> Val:
+        first, *others = [n for n in range(len(members(val.type))) if n != tag]
+        result = val.member(first)
+        for other in others:
+            result = self.select(self.has_tag(val, other), val.member(other), result)
+        return result
+
+    def step(self, step: Step) -> None:
+        self.tally.steps += 1
+        if step.kind == "python":
+            operands = [self.env[getattr(atom, "id")] for atom in step.operands]  # noqa: B009
+        else:
+            operands = [self.read(atom) for atom in step.operands]
+        if step.kind in _MOVES:
+            self._move(step, operands)
+        elif step.kind == "call" and self.call_python(step, operands):
+            pass
+        else:
+            self._for_each_type(step, operands)
+
+    def call_python(self, step: Step, operands: list[Val]) -> bool:
+        """Build the step if it calls a Python function that can be compiled."""
+        raise NotImplementedError
+
+    def _move(self, step: Step, operands: list[Val]) -> None:
+        results: list[Val] = []
+        match step.kind:
+            case "copy":
+                results = operands
+            case "delete":
+                results = [Val(UNBOUND)]
+            case "global":
+                results = [names.load_global(self, step.detail)]
+            case "deref":
+                results = [names.load_cell(self, step.detail)]
+            case "setcell":
+                self.remember_cell(step.detail, operands[0])
+                names.store_cell(self, step.detail, operands[0])
+            case "tuple":
+                results = [tuples.make(self, operands)]
+            case "slice":
+                results = [compound("slice", operands)]
+            case "list":
+                made = self.check(ops.NEW_LIST, "memory", *[box(self, val) for val in operands])
+                results = [Val(Object(cls=list), [made], predict(step, operands))]
+            case "python":
+                self.by_cpython(step, operands, "")
+                return
+        self.assign(step, results)
+
+    def remember_cell(self, name: str, val: Val) -> None:
+        """What goes into a cell is the best guess at what will come out."""
+        example = val.example
+        if example is NO_EXAMPLE and val.scalar:
+            example = Sample(sample(val))
+        if example is not NO_EXAMPLE:
+            self.activation.cell_examples[name] = example
+
+    def _for_each_type(self, step: Step, operands: list[Val]) -> None:
+        """Branch until no operand is a union, nor any item of an index or a tuple that is one."""
+        unions = [union for val in operands for union in _unions(val, step)]
+        if math.prod(len(members(union.type)) for union in unions) > _MAX_COMBINATIONS:
+            self.by_cpython(step, operands, "its operands have too many types")
+        elif unions:
+            self.by_member(
+                unions[0],
+                lambda member: self._for_each_type(
+                    step, [_with(v, unions[0], member) for v in operands]
+                ),
+            )
+        else:
+            self._apply(step, operands)
+
+    def _apply(self, step: Step, operands: list[Val]) -> None:
+        try:
+            for check, reason in _GIVING_UP.items():
+                if self.site.failures(check):
+                    raise NoRule(reason)
+            results = self._by_rule(step, operands)
+        except NoRule as missing:
+            self.by_cpython(step, operands, str(missing))
+        else:
+            self.tally.native_work += callouts.work(self)
+            self.assign(step, results)
+
+    def _by_rule(self, step: Step, operands: list[Val]) -> list[Val]:
+        kind, detail = step.kind, step.detail
+        if kind in ("binary", "update"):
+            return [operators.binary(self, detail, operands[0], operands[1], step.modular)]
+        first, *rest = [ints.force(self, val) for val in operands]
+        match kind:
+            case "unary":
+                return [operators.unary(self, detail, first)]
+            case "compare":
+                return [operators.compare(self, detail, first, rest[0])]
+            case "truth" | "not":
+                test = operators.truth(self, first)
+                return [Val(BOOL, [self.negate(test) if kind == "not" else test])]
+            case "getitem" if arrays.is_array(first):
+                return [arrays.getitem(self, first, rest[0])]
+            case "getitem" if first.form == "tuple":
+                return [tuples.getitem(self, first, rest[0])]
+            case "setitem" if arrays.is_array(first):
+                arrays.setitem(self, first, rest[0], rest[1])
+                return []
+            case "getattr" if arrays.is_array(first):
+                return [arrays.attribute(self, first, detail)]
+            case "getattr" if first.scalar or first.form:
+                return [functions.scalar_attribute(self, first, detail)]
+            case "getattr":
+                return [names.load_attribute(self, first, detail)]
+            case "iter":
+                return [iterators.iterate(self, first)]
+            case "unpack" if not detail:
+                return self._unpack(first, len(step.targets))
+            case "call" if isinstance(first.kind, Known):
+                return [functions.call(self, first.kind.obj, rest, detail, step.iterated)]
+        raise NoRule
+
+    def _unpack(self, val: Val, count: int) -> list[Val]:
+        if arrays.is_array(val):
+            array = arrays.layout(self, val)
+            self.guard(self.emit(ops.EQ, array.dims[0], self.fn.i64(count)), "domain")
+            return [arrays.item_at(self, array, self.fn.i64(index)) for index in range(count)]
+        if val.form != "tuple":
+            raise NoRule
+        if len(val.items) != count:
+            raise self.leave("domain")
+        return val.items
+
+    def assign(self, step: Step, results: Sequence[Val], consumed: bool = False) -> None:
+        """End a step. `consumed` operands were last used by a call-out, and die with it."""
+        killed = [self.env.pop(name) for name in step.kills if name in self.env]
+        dying = [] if consumed else killed
+        for name, val in zip(step.targets, results, strict=True):
+            if name in self.env:
+                dying.append(self.env[name])
+            self.env[name] = val
+        release(self, dying)
+
+    def by_cpython(self, step: Step, operands: list[Val], why: str) -> None:
+        if step.kind not in ("python", "truth", "not", "setattr", "setglobal"):
+            self.learn_first(operands[:2] if step.kind == "setitem" else operands)
+        callee = operands[0].kind if step.kind == "call" and not step.detail else None
+        if isinstance(callee, Known) and functions.is_pure(callee.obj, operands[1:]):
+            result = callouts.call_pure(self, callee.obj, operands[1:])
+        else:
+            result = callouts.generic(self, step, operands, why)
+        consumed = result.op is not ops.CALL_PURE
+        if not step.targets:
+            self.assign(step, [], consumed)
+        elif result.ty is I1 or step.kind in ("truth", "not"):
+            test = result if result.ty is I1 else self.emit(ops.IS, result, self.obj(True))
+            self.assign(step, [Val(BOOL, [test])], consumed)
+        elif len(step.targets) > 1 or step.kind == "unpack":
+            self._spread(step, result)
+        else:
+            self.assign(step, [Val(Object(self.site), [result])], consumed)
+            self.refine(step, step.targets[0], self.site, predict(step, operands))
+
+    def learn_first(self, operands: Sequence[Val]) -> None:
+        """In a loop, leave rather than make call-outs for want of a type that one run will show."""
+        if self.loop_depth and not self.request.last_try:
+            for val in operands:
+                site = val.kind.site if isinstance(val.kind, Object) else None
+                if site is not None and not site.types and not site.failures("unprofiled"):
+                    raise self.leave("unprofiled", site)
+
+    def refine(
+        self, node: Node, name: str, site: Site, example: Any, expected: Sequence[Type] = ()
+    ) -> None:
+        """Give a type to the object that the node has just put in a variable."""
+        if self.snapshot is None:
+            self.take_snapshot(node, "after")
+        obj = self.env[name].value
+        if isinstance(example, Sample):
+            val = specialise(self, obj, site, expected=[_type_of_sample(example.obj)])
+            val.example = example
+        elif getattr(node, "kind", "") == "iter":
+            val = Val(Object(), [obj], example)
+        else:
+            val = specialise(self, obj, site, example, expected)
+        self.env[name] = val
+
+    def _spread(self, step: Step, packed: Value) -> None:
+        for name in (*step.kills, *step.targets):
+            self.env.pop(name, None)
+        self.env[PACKED] = Val(Object(), [packed])
+        self.take_snapshot(step, "after")
+        del self.env[PACKED]
+        count = len(step.targets)
+        items = [self.check(ops.TUPLE_ITEM, "type", packed, attr=(n, count)) for n in range(count)]
+        sites = [Site(self.site.profile, (step.id, index)) for index in range(count)]
+        for name, item, site in zip(step.targets, items, sites, strict=True):
+            self.env[name] = Val(Object(site), [item])
+        self.snapshot = None
+        for name, site in zip(step.targets, sites, strict=True):
+            self.refine(step, name, site, NO_EXAMPLE)
+        self.snapshot = None
+
+
+def _type_of_sample(obj: object) -> Type:
+    type_ = type_of(obj)
+    return Object() if isinstance(type_, Known) and obj is not None else type_
+
+
+def _unions(val: Val, step: Step) -> list[Val]:
+    if isinstance(val.type, Union):
+        return [val]
+    if val.form in ("lazy", "slice") or (val.form == "tuple" and step.kind in _LOOKS_INSIDE):
+        return [union for item in val.items for union in _unions(item, step)]
+    return []
+
+
+def _with(val: Val, union: Val, member: Val) -> Val:
+    """`val`, with a union in it narrowed to one member."""
+    if val.type == union.type and val.parts == union.parts:
+        return member
+    if val.form in ("lazy", "slice", "tuple") and union.value in val.parts:
+        return compound(val.form, [_with(item, union, member) for item in val.items], val.detail)
+    return val
+
+
+_LOOKS_INSIDE = ("getitem", "setitem", "compare")

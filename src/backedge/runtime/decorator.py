@@ -1,0 +1,111 @@
+"""`backedge.jit`."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
+
+from backedge.runtime.settings import Settings, read_settings
+from backedge.runtime.stats import Stats
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Jitted(Protocol[P, R_co]):
+    """A function that compiles itself when it gets hot."""
+
+    __name__: str
+    __qualname__: str
+
+    @property
+    def py_func(self) -> Callable[P, R_co]: ...
+
+    @property
+    def __wrapped__(self) -> Callable[P, R_co]: ...
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+
+    def stats(self) -> Stats: ...
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None, /) -> Self: ...
+    @overload
+    def __get__(
+        self: Jitted[Concatenate[Any, Q], R], instance: object, owner: type | None = None, /
+    ) -> Jitted[Q, R]: ...
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> Jitted[P, R]: ...
+
+
+_NOT_GIVEN: Any = object()
+
+
+@overload
+def jit(function: Callable[P, R], /, *, threshold: int | None = None) -> Jitted[P, R]: ...
+@overload
+def jit(*, threshold: int | None = None) -> _Decorator: ...
+def jit(function: Any = _NOT_GIVEN, /, *, threshold: int | None = None) -> Any:
+    """Compile a function's hot loops to machine code, without changing what it does.
+
+    The functions that it calls need no decorator. `threshold` is how many calls and loop
+    iterations run in CPython first; 0 compiles at the first call.
+    """
+    settings = read_settings(threshold)
+    if function is _NOT_GIVEN:
+        return functools.partial(_decorate, settings)
+    return _decorate(settings, function)
+
+
+def _decorate(settings: Settings, function: Any) -> Any:
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(_decorate(settings, function.__func__))
+    if not callable(function):
+        raise TypeError(f"jit() needs a function, not {type(function).__name__} {function!r:.60}")
+    if type(function) is types.MethodType:
+        return types.MethodType(_decorate(settings, function.__func__), function.__self__)
+    if isinstance(getattr(function, "stats", None), _NoStats) or hasattr(function, "_dispatcher"):
+        function = function.py_func
+    if settings.disabled:
+        return _uncompiled(function, "BACKEDGE_DISABLE is set")
+    if type(function) is not types.FunctionType:
+        return _uncompiled(function, f"a {type(function).__name__} is not a Python function")
+    from backedge.runtime import wrapper
+
+    problem = wrapper.unsupported()
+    return _uncompiled(function, problem) if problem else wrapper.wrap(function, settings)
+
+
+class _NoStats:
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def __call__(self) -> Stats:
+        return Stats(0, 0, 0, self.reason, [], {})
+
+
+def _uncompiled(function: Any, reason: str) -> Any:
+    """A twin of the function, so that calling it adds no frame."""
+    twin: Any
+    if type(function) is types.FunctionType:
+        twin = types.FunctionType(
+            function.__code__,
+            function.__globals__,
+            None,
+            function.__defaults__,
+            function.__closure__,
+        )
+        twin.__kwdefaults__ = function.__kwdefaults__
+    else:
+        twin = functools.partial(function)
+    functools.update_wrapper(
+        twin, function, updated=() if isinstance(function, type) else ("__dict__",)
+    )
+    vars(twin).update(py_func=function, stats=_NoStats(reason))
+    return twin

@@ -1,0 +1,196 @@
+"""The calls of one jitted function that its native entry does not take."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import inspect
+import sys
+from collections import Counter
+from typing import Any
+
+from backedge.backend import shared
+from backedge.frontend.profile import type_of
+from backedge.frontend.source import Refusal
+from backedge.frontend.types import OBJECT, Array, Scalar, Type, unboxed
+from backedge.runtime import driver, host, variants
+from backedge.runtime.regions import Region, Version
+from backedge.runtime.stats import Stats
+from backedge.runtime.units import Family, Unit
+from backedge.runtime.variants import Mode
+
+_OWN_DEPTH = 1 + (sys.version_info < (3, 12))
+_STARS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+# With this many versions, an argument that is neither a number nor an array stops making more.
+_MANY_VERSIONS = 3
+
+
+class Dispatcher:
+    unit: Unit
+    region: Region
+    binder: Any
+
+    def __init__(self, wrapper: Any) -> None:
+        self.wrapper = wrapper
+        self.function = function = wrapper.py_func
+        self.family = Family(function.__globals__, wrapper._settings)
+        self.entries = shared.Entries(function=id(function))
+        self.fields = shared.Wrapper.from_address(id(wrapper))
+        self.fields.entries = ctypes.addressof(self.entries)
+        self.refusal: str | None = None
+        self._adopt_code()
+        wrapper._dispatcher = self
+
+    def _adopt_code(self) -> None:
+        """At the start, and again if the function is given other code."""
+        function = self.function
+        self.fields.vectorcall = None
+        try:
+            unit = self.family.unit(function.__code__, function.__globals__)
+        except Refusal as refusal:
+            self.refusal = str(refusal)
+            self.wrapper._target = function
+            return
+        self.unit = self.family.root = unit
+        self.code = code = function.__code__
+        self.region = Region(unit, unit.definition.root, self.family.settings.threshold)
+        self.region.on_change = self._publish
+        self.binder = None
+        is_plain = not code.co_flags & _STARS and not code.co_kwonlyargcount
+        self.entries.code, self.entries.plain_count = id(code), code.co_argcount if is_plain else -1
+        self.wrapper._target = self.call
+
+    def _publish(self) -> None:
+        """Tell the native entry which versions there are."""
+        addresses = [v.program.address for v in self.region.versions if v.program.address]
+        self.entries.versions[: len(addresses) + 1] = [*addresses, None]
+        if addresses:
+            from backedge.backend import support
+
+            self.fields.vectorcall = support.library().addresses["entry"]
+        elif self.region.closed and not self.region.versions:
+            self.fields.vectorcall = None
+            self.wrapper._target = self._plain()
+
+    def _plain(self) -> Any:
+        """Recursion through the wrapper would use up the C stack."""
+        recursive = self.function.__name__ in (*self.code.co_names, *self.code.co_freevars)
+        return self.unit.variant(self.function, Mode.DEEP) if recursive else self.function
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        remaining = host.this_thread.remaining
+        remaining.value += _OWN_DEPTH + shared.RECURSION_MARGIN
+        try:
+            try:
+                attempts = self._attempts(args, kwargs)
+            finally:
+                remaining.value -= shared.RECURSION_MARGIN
+            for attempt in attempts:
+                result = attempt()
+                if result is not shared.REJECTED:
+                    break
+            return driver.drive(result)
+        except BaseException as error:
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+        finally:
+            remaining.value -= _OWN_DEPTH
+
+    def _attempts(self, args: Any, kwargs: Any) -> list[driver.Action]:
+        """Ways to make the call. All but the last may reject it."""
+        function = self.function
+        if function.__code__ is not self.code:
+            self._adopt_code()
+        if self.refusal or host.is_watched():
+            return [functools.partial(function, *args, **kwargs)]
+        if host.is_too_deep(shared.RECURSION_MARGIN):
+            return [functools.partial(self.unit.variant(function, Mode.DEEP), *args, **kwargs)]
+        in_python = functools.partial(self._in_python, args, kwargs)
+        if not self.region.versions and not self._is_due():
+            return [in_python()]
+        try:
+            bound = self._bind(args, kwargs)
+        except TypeError:  # Let the function itself say what is wrong.
+            return [functools.partial(function, *args, **kwargs)]
+        versions = [version for version in self.region.versions if version.accepts_error_mode()]
+        attempts: list[driver.Action] = [
+            functools.partial(v.program.enter, *bound) for v in versions
+        ]
+        job = driver.Job(self._compile_or_interpret, bound, in_python)
+        return [*attempts, lambda: job]
+
+    def _is_due(self) -> bool:
+        family = self.family
+        return not self.region.closed and (family.ran_hot or family.heat >= self.region.patience)
+
+    def for_direct_call(self) -> Any:
+        """What profiling code should call. Python to Python uses no C stack."""
+        unchanged = not self.refusal and self.function.__code__ is self.code
+        if not unchanged or self.region.versions or self.region.closed or self._is_due():
+            return self.wrapper
+        return self.unit.variant(self.function, Mode.PROFILE)
+
+    def _in_python(self, args: Any, kwargs: Any) -> driver.Action:
+        run = (
+            self._plain() if self.region.closed else self.unit.variant(self.function, Mode.PROFILE)
+        )
+        return functools.partial(run, *args, **kwargs)
+
+    def _bind(self, args: Any, kwargs: Any) -> tuple[Any, ...]:
+        function = self.function
+        if self.binder is None:
+            with host.headroom():
+                self.binder = self.unit.twin(function, variants.binder(self.unit.definition))
+            self.entries.binder = id(self.binder)
+        self.binder.__defaults__ = function.__defaults__
+        self.binder.__kwdefaults__ = function.__kwdefaults__
+        bound: tuple[Any, ...] = self.binder(*args, **kwargs)
+        return bound
+
+    def _compile_or_interpret(
+        self, bound: tuple[Any, ...], in_python: Any, interrupt: BaseException | None
+    ) -> driver.Action:
+        if interrupt is not None:
+            raise interrupt
+        version = self._compile(bound) if self._is_due() else None
+        if version is None:
+            action: driver.Action = in_python()
+            return action
+
+        def enter() -> Any:
+            try:
+                result = version.program.enter(*bound)
+            except BaseException as error:
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                raise
+            return driver.Job(lambda _: in_python()) if result is shared.REJECTED else result
+
+        return enter
+
+    def _compile(self, bound: tuple[Any, ...]) -> Version | None:
+        scope = self.unit.definition.scope
+        examples = dict(zip(scope.parameters, bound, strict=True))
+        types = {name: self._parameter_type(name, obj) for name, obj in examples.items()}
+        cells = dict(zip(scope.free, self.function.__closure__ or (), strict=True))
+        self.family.ran_hot = False
+        return self.region.compile(types, examples, cells, driver.resumer)
+
+    def _parameter_type(self, name: str, obj: object) -> Type:
+        type_ = type_of(obj)
+        earlier = {version.compilation.variables[name] for version in self.region.versions}
+        is_numeric = isinstance(unboxed(type_), Scalar | Array)
+        return OBJECT if len(earlier - {type_}) >= _MANY_VERSIONS and not is_numeric else type_
+
+    def stats(self) -> Stats:
+        family = self.family
+        in_use = [version for version in family.versions if version in version.region.versions]
+        compiled = [version.compilation for version in family.versions]
+        callouts = [c for v in in_use or family.versions[-1:] for c in v.compilation.built.callouts]
+        return Stats(
+            compilations=len(compiled),
+            cache_hits=0,
+            deopts=family.deopts,
+            fallback=self.refusal or (None if in_use else family.last_refusal),
+            callouts=list(dict.fromkeys(callouts)),
+            passes=dict(sum((compilation.passes for compilation in compiled), Counter[str]())),
+        )

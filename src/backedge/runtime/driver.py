@@ -1,0 +1,242 @@
+"""Hand a call back and forth between compiled code and CPython, until it returns or raises.
+
+Either side gives up control by *returning* a `Job`, and `drive` takes it from there. So the stack
+stays bounded however often that happens, and a function has one frame at a time.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from backedge.backend import shared
+from backedge.frontend import scaffold
+from backedge.frontend.region import PACKED, Frame
+from backedge.frontend.tree import Loop, Next, Node, Position, Step
+from backedge.frontend.types import OBJECT, UNBOUND, Type, join
+from backedge.ir.graph import Func
+from backedge.ir.interpreter import Departure
+from backedge.runtime import host, values, variants
+from backedge.runtime.variants import Mode
+
+if TYPE_CHECKING:
+    from backedge.runtime.regions import Region, Version
+
+Action = Callable[[], Any]
+Variables = dict[str, Any]
+
+# What `drive`, and calling an action from it, take from the recursion limit.
+_OWN_DEPTH = 1 + (sys.version_info < (3, 12))
+_MISMATCH_HEAT = 20
+
+
+class Job:
+    """`prepare(*args, interrupt)` gives the next action. It may be tried again after Ctrl-C."""
+
+    __slots__ = ("args", "prepare")
+
+    def __init__(self, prepare: Callable[..., Action], *args: Any) -> None:
+        self.prepare = prepare
+        self.args = args
+
+    def take(self) -> Action:
+        try:
+            action = self.prepare(*self.args, None)
+        except BaseException as error:
+            if not host.is_the_programs(error):
+                raise
+            # It belongs at the place where the program is, inside whatever `try` is there.
+            action = self.prepare(*self.args, error.with_traceback(None))
+        self.args = ()
+        return action
+
+
+def drive(result: Any) -> Any:
+    if type(result) is not Job:
+        return result
+    remaining = host.this_thread.remaining
+    remaining.value += _OWN_DEPTH
+    shared.GLOBALS.stack += shared.ENTRY_COST
+    try:
+        while type(result) is Job:
+            result = result.take()()
+        return result
+    except BaseException as error:
+        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+        raise
+    finally:
+        shared.GLOBALS.stack -= shared.ENTRY_COST
+        remaining.value -= _OWN_DEPTH
+
+
+# From compiled code to CPython
+
+
+def resumer(version: Version, fn: Func) -> Callable[[list[Any]], Any]:
+    """What a compiled function calls when it leaves. Only `drive` itself enters a running loop."""
+
+    def job(packet: list[Any]) -> Job:
+        return Job(_resume, version, packet)
+
+    def finish(packet: list[Any]) -> Any:
+        host.this_thread.remaining.value += 1
+        try:
+            return drive(job(packet))
+        except BaseException as error:
+            scaffold.drop_own_frame(error)
+            raise
+        finally:
+            host.this_thread.remaining.value -= 1
+
+    return job if fn.owns_params else finish
+
+
+def _resume(version: Version, packet: list[Any], interrupt: BaseException | None) -> Action:
+    from backedge.runtime.compiler import Hooks
+
+    departure: Departure
+    departure, fuel_spent = version.program.departure(packet)
+    origin, error = departure.at.origin, interrupt or departure.error
+    if interrupt is None and not (Hooks.sabotage is not None and Hooks.sabotage.value == 0):
+        version.record_exit(origin, error is not None, fuel_spent)
+    mode = Mode.DEEP if origin.check == "depth" else Mode.PROFILE
+    rebuilder = values.Rebuilder()
+    action: Action | None = None
+    for frame, slots in departure.frames:
+        variables = _variables(frame, iter(slots), rebuilder)
+        waits, position = None, frame.node.position
+        if action is not None:
+            waits = functools.partial(drive, Job(lambda inner, _: inner, action))
+        elif error is not None:
+            position = _take_own_entry(error, origin.check == "thunk") or position
+            waits = _thrower(error)
+        action = _continuation(frame, variables, mode, waits, position)
+    assert action is not None
+    packet.clear()
+    return action
+
+
+def _variables(frame: Frame, slots: Iterator[Any], rebuilder: values.Rebuilder) -> Variables:
+    variables = {
+        name: rebuilder.rebuild(type_, [*itertools.islice(slots, len(type_.parts))])
+        for name, type_ in frame.variables
+    }
+    if PACKED in variables:
+        variables.update(zip(frame.node.writes(), variables.pop(PACKED), strict=True))
+    return variables
+
+
+def _take_own_entry(error: BaseException, from_thunk: bool) -> Position | None:
+    """Take a thunk's or poll's entry off the traceback. The continuation's goes in its place."""
+    entry = error.__traceback__
+    if entry is None or not (from_thunk or entry.tb_frame.f_code is shared.poll.__code__):
+        return None
+    error.__traceback__ = entry.tb_next
+    position: Any = [*entry.tb_frame.f_code.co_positions()][entry.tb_lasti // 2]
+    return Position(*position) if from_thunk and None not in position else None
+
+
+def _finished_generator() -> Any:
+    generator = (item for item in ())
+    generator.close()
+    return generator
+
+
+def _thrower(error: BaseException) -> Action:
+    """Unlike `raise`, throwing into a finished generator leaves `__context__` alone."""
+    return functools.partial(_finished_generator().throw, error)
+
+
+def _continuation(
+    frame: Frame, variables: Variables, mode: Mode, waits: Action | None, position: Position
+) -> Action:
+    unit: Any = frame.subject
+    scope = unit.definition.scope
+    cells = [variables[name] for name in scope.cells]
+    free = {name: variables[name] for name in scope.free}
+    names = [name for name in variables if name not in scope.cells and name not in free]
+    with host.headroom():
+        code = variants.continuation(frame, names, mode, position if waits else None)
+    function = scaffold.instantiate(code, unit.namespace, unit.hooks | free)
+    held = [waits] * bool(waits) + [variables[name] for name in names]
+    return functools.partial(function, held, *cells)
+
+
+# From CPython to compiled code
+
+
+def enter_loop(region: Region, variables: Variables, interrupt: BaseException | None) -> Action:
+    """Go on from a loop's header, or a function's start: natively if there is or can be a version."""
+    family, start = region.unit.family, region.start
+    stays = host.is_watched() or host.is_too_deep()
+    if interrupt is None and not stays:
+        action = _native(region, variables)
+        if action is not None:
+            family.ran_hot = True
+            variables.clear()
+            return action
+        family.heat += _MISMATCH_HEAT
+    mode = Mode.PLAIN if region.closed or host.is_watched() else Mode.PROFILE
+    mode = Mode.DEEP if host.is_too_deep() else mode
+    frame = Frame(region.unit, start.suites()[0][0], "before", (), ())
+    waits = _thrower(interrupt) if interrupt else None
+    action = _continuation(frame, variables, mode, waits, start.position)
+    variables.clear()
+    return action
+
+
+def _native(region: Region, variables: Variables) -> Action | None:
+    opened = {}
+    for loop in (region.start, *region.start.ancestors()):
+        fetch = loop.body[0] if isinstance(loop, Loop) else None
+        if isinstance(fetch, Next) and not region.unit.profile.failures[fetch.id, "iterator"]:
+            opened[fetch.iterator] = values.open_iterator(variables, fetch.iterator)
+    live = {name: opened.get(name) or obj for name, obj in variables.items()}
+    for version in region.versions:
+        action = _entry(version, live)
+        if action is not None:
+            return action
+    if region.closed or region.unit.family.heat <= region.patience:
+        return None
+    examples = {name: obj for name, obj in live.items() if name not in opened}
+    compiled = region.compile(_entry_types(region, live), examples, None, resumer)
+    return compiled and _entry(compiled, live)
+
+
+def _entry(version: Version, live: Variables) -> Action | None:
+    parts: list[Any] = []
+    for name, type_ in version.compilation.variables.items():
+        found = values.flatten(live[name], type_)
+        if found is None:
+            return None
+        parts += found
+    if not version.accepts_error_mode():
+        return None
+    return functools.partial(version.program.enter, *version.program.arguments(parts))
+
+
+def _entry_types(region: Region, live: Variables) -> dict[str, Type]:
+    """As they are now; but a variable that the loop sets before reading may come as it did before."""
+    types = {name: values.live_type(obj) for name, obj in live.items()}
+    scope = region.unit.definition.scope
+    types.update(dict.fromkeys((*scope.cells, *scope.free), OBJECT))
+    for name in _set_before_read(region.start):
+        if name in scope.locals:
+            earlier = region.versions[0].compilation.variables[name] if region.versions else UNBOUND
+            widened = join(join(types[name], UNBOUND), earlier)
+            types[name] = widened if len(getattr(widened, "members", ())) < 4 else types[name]
+    return types
+
+
+def _set_before_read(start: Node) -> list[str]:
+    first_use: dict[str, bool] = {}
+    for step in start.walk() if isinstance(start, Loop) else ():
+        if isinstance(step, Step):
+            for atom in step.operands:
+                first_use.setdefault(getattr(atom, "id", ""), False)
+            for name in step.targets:
+                first_use.setdefault(name, True)
+    return [name for name, is_set in first_use.items() if is_set]

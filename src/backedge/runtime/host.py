@@ -1,0 +1,56 @@
+"""Living inside the user's interpreter: its stack depth, its debuggers, and its signals."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+
+from backedge.backend import layout, shared
+
+_HEADROOM = 3000
+_OUR_LIBRARIES = {"backedge", "llvmlite", "numpy", *sys.stdlib_module_names}
+
+
+class _Thread(threading.local):
+    """Reading an attribute of this makes no call, so it works at the recursion limit."""
+
+    def __init__(self) -> None:
+        self.remaining = layout.recursion_remaining()
+
+
+this_thread = _Thread()
+
+
+@contextlib.contextmanager
+def headroom() -> Iterator[None]:
+    """Our own recursion, over syntax and types, does not count against the program's limit."""
+    remaining = this_thread.remaining
+    remaining.value += _HEADROOM
+    try:
+        yield
+    finally:
+        remaining.value -= _HEADROOM
+
+
+def is_too_deep(borrowed: int = 0) -> bool:
+    """Whether calls must go on in plain Python: near the recursion limit, or deep in the C stack."""
+    near_limit = this_thread.remaining.value - borrowed <= shared.RECURSION_MARGIN
+    return near_limit or shared.GLOBALS.stack >= shared.STACK_BUDGET
+
+
+def is_watched() -> bool:
+    """Whether a debugger, profiler or coverage tool is active."""
+    if sys.gettrace() or sys.getprofile():
+        return True
+    tools = range(layout.MONITORING_TOOLS)
+    return any(getattr(sys, "monitoring").get_tool(tool) is not None for tool in tools)  # noqa: B009
+
+
+def is_the_programs(error: BaseException) -> bool:
+    """Whether an exception that surfaced in our code came from Ctrl-C or a signal handler."""
+    frames = traceback.walk_tb(error.__traceback__)
+    modules = {str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames}
+    return not isinstance(error, Exception) or not modules <= _OUR_LIBRARIES

@@ -1,0 +1,212 @@
+"""When a region is compiled, compiled again, and given up.
+
+A region starts at a function's entry or at one of its loop headers, and runs to the function's end.
+It has a *version* for each combination of types that it has been entered with.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import time
+import traceback
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from backedge.backend import layout, shared
+from backedge.frontend.profile import Site, numpy
+from backedge.frontend.region import Request
+from backedge.frontend.source import Refusal
+from backedge.frontend.tree import Node
+from backedge.frontend.types import Type
+from backedge.ir.graph import Func, Origin
+from backedge.runtime import error_mode, host
+from backedge.runtime.wrapper import warn_of_mismatch
+
+if TYPE_CHECKING:
+    from backedge.runtime.compiler import Compilation
+    from backedge.runtime.units import Unit
+
+MAX_COMPILATIONS = shared.MAX_VERSIONS
+_STRIKES = 3
+
+# Checks that stand for an exception or a handover. Compiling again would not remove them.
+_FINAL = {"bounds", "zero-division", "domain", "unbound", "writeable", "memory", "raise"}
+_FINAL |= {"unsupported", "poll", "depth", "call", "call-out", "thunk"}
+# Bets that are as good ahead of a loop as in it: when one fails, it is the bet that was wrong.
+_BETS = {"type", "global", "callee", "attribute", "error-mode", "array-changed"}
+_AT_ONCE = {"unprofiled", "iterator"}
+
+# Leaving and coming back costs as much as CPython takes for a few thousand units of fuel.
+_WINDOW, _WINDOW_SECONDS, _WORTHWHILE_FUEL = 200, 0.1, 2000
+
+
+class Version:
+    program: Any
+
+    def __init__(self, region: Region, compilation: Compilation) -> None:
+        self.region = region
+        self.compilation = compilation
+        self.exits: Counter[Origin] = Counter()
+        self._strikes = 0
+        self._window = time.perf_counter(), 0, 0
+
+    def accepts_error_mode(self) -> bool:
+        if not self.compilation.built.uses_error_mode:
+            return True
+        always_strict = self.region.unit.profile.failures[None, "error-mode"]
+        return self.compilation.strict == (error_mode.is_strict() or always_strict > 0)
+
+    def record_exit(self, origin: Origin, raising: bool, fuel_spent: int) -> None:
+        region, family = self.region, self.region.unit.family
+        if not raising and origin.check != "poll":
+            family.deopts += 1
+            self.exits[origin] += 1
+        if origin.check == "error-mode" and not error_mode.is_strict():
+            return  # The filters changed, but to no effect.
+        if not raising and (origin.hoisted or origin.check not in _FINAL):
+            if self.exits[origin] == 1:
+                self._learn(origin)
+            self._strikes += _STRIKES if origin.hoisted or origin.check in _AT_ONCE else 1
+            if self._strikes >= _STRIKES:
+                region.retire(self)
+        elif origin.check not in ("call", "depth"):
+            self._weigh(origin, fuel_spent)
+
+    def _learn(self, origin: Origin) -> None:
+        site, failures = origin.site, 2
+        if isinstance(site, Site) and (not origin.hoisted or origin.check in _BETS):
+            site.profile.failures[site.key, origin.check] += 1
+            failures = site.failures(origin.check)
+        if origin.hoisted and failures > 1:
+            self.region.unit.family.not_hoisted.add(hoisting_key(origin))
+
+    def _weigh(self, origin: Origin, fuel_spent: int) -> None:
+        start, count, spent = self._window
+        self._window = start, count + 1, spent + fuel_spent
+        if count == _WINDOW:
+            now = time.perf_counter()
+            self._window = now, 0, 0
+            if now - start < _WINDOW_SECONDS and spent < _WINDOW * _WORTHWHILE_FUEL:
+                self.region.close(f"it hands over to CPython too often, at line {origin.line}")
+
+
+def hoisting_key(origin: Origin) -> object:
+    """One failed range check speaks for its whole function, where loops are versioned instead."""
+    site = origin.site
+    if origin.check in _BETS or not isinstance(site, Site):
+        return origin._replace(hoisted=False)
+    return site.profile, origin.check
+
+
+class Region:
+    def __init__(self, unit: Unit, start: Node, patience: int) -> None:
+        self.unit = unit
+        self.start = start
+        self.patience = patience  # The heat at which it is compiled.
+        self.versions: list[Version] = []  # Newest first.
+        self.compilations = 0
+        self.closed: str | None = None  # Why it is not compiled any more.
+        self.on_change: Callable[[], None] = lambda: None
+
+    def retire(self, version: Version) -> None:
+        self.versions = [other for other in self.versions if other is not version]
+        self.on_change()
+
+    def close(self, reason: str) -> None:
+        self.versions = []
+        self.refuse(reason)
+
+    def refuse(self, reason: str) -> None:
+        self.closed = self.unit.family.last_refusal = reason
+        self.on_change()
+
+    def compile(
+        self,
+        variables: dict[str, Type],
+        examples: dict[str, Any],
+        cells: dict[str, Any] | None,
+        resume: Callable[[Version, Func], Callable[[list[Any]], object]],
+    ) -> Version | None:
+        """None if it cannot be compiled, or not now: then `closed` is not set."""
+        with host.headroom():
+            from backedge.runtime import compiler
+
+            family = self.unit.family
+            if not compiler.lock.acquire(blocking=False):
+                return None
+            try:
+                if (
+                    Region._compiling
+                ):  # We are in a signal handler or finalizer that interrupted it.
+                    return None
+                Region._compiling = True
+                try:
+                    version = Version(self, self._optimized(variables, examples, cells))
+                    version.program = version.compilation.link(lambda fn: resume(version, fn))
+                finally:
+                    Region._compiling = False
+            except Refusal as refusal:
+                self.refuse(str(refusal))
+                return None
+            except Exception as error:
+                if compiler.Hooks.raises_internal_errors or host.is_the_programs(error):
+                    raise
+                self._report(error)
+                return None
+            finally:
+                compiler.lock.release()
+        self.compilations += 1
+        family.heat = 0
+        family.versions.append(version)  # For good: a retired version may still be running.
+        self.versions = [version, *self.versions]
+        self.on_change()
+        return version
+
+    _compiling = False
+
+    def _optimized(
+        self, variables: dict[str, Type], examples: dict[str, Any], cells: dict[str, Any] | None
+    ) -> Compilation:
+        from backedge.runtime.compiler import INLINE, Compilation
+
+        mismatch = layout.mismatch() or (numpy() and layout.numpy_mismatch())
+        if mismatch:
+            raise Refusal(warn_of_mismatch(f"this build's layout of: {mismatch}"))
+        if self.compilations >= MAX_COMPILATIONS:
+            raise Refusal(f"its assumptions kept failing, through {MAX_COMPILATIONS} compilations")
+        unit, family = self.unit, self.unit.family
+        settings = family.settings
+        request = Request(
+            subject=unit,
+            start=self.start,
+            variables=variables,
+            examples=examples,
+            cells=cells,
+            strict=error_mode.is_strict() or unit.profile.failures[None, "error-mode"] > 0,
+            inline=INLINE not in settings.skip,
+            last_try=self.compilations >= MAX_COMPILATIONS - 2,
+            class_version=layout.class_version,
+        )
+        not_hoisted = family.not_hoisted
+        return Compilation(
+            request,
+            settings.skip,
+            must_gain=settings.threshold > 0,
+            may_hoist=lambda origin: hoisting_key(origin) not in not_hoisted,
+        )
+
+    def _report(self, error: Exception) -> None:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        reason = f"internal compiler error in {place.name}: {error!r}"
+        self.refuse(reason)
+        family = self.unit.family
+        if not family.has_warned:
+            family.has_warned = True
+            code = self.unit.definition.code
+            message = f"Backedge leaves {code.co_qualname} to CPython after an {reason}"
+            with contextlib.suppress(RuntimeWarning):  # Under `-W error` the program still runs.
+                warnings.warn_explicit(
+                    message, RuntimeWarning, code.co_filename, code.co_firstlineno
+                )

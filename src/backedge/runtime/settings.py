@@ -1,0 +1,47 @@
+"""Options and environment variables. They are read when a function is decorated."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+DEFAULT_THRESHOLD = 1000
+
+
+class Settings(NamedTuple):
+    disabled: bool
+    threshold: int
+    skip: frozenset[str]
+
+
+def read_settings(threshold: int | None) -> Settings:
+    if threshold is not None and type(threshold) is not int:
+        raise TypeError(f"threshold must be an int, not {threshold!r}")
+    if threshold is not None and threshold < 0:
+        raise ValueError(f"threshold must be 0 or more, not {threshold}")
+    disable = _variable("BACKEDGE_DISABLE", "0")
+    if disable not in ("0", "1"):
+        raise ValueError(f"BACKEDGE_DISABLE must be 0 or 1, not {disable!r}")
+    default = _variable("BACKEDGE_THRESHOLD", str(DEFAULT_THRESHOLD))
+    if not default.isdecimal():
+        raise ValueError(f"BACKEDGE_THRESHOLD must be a whole number, 0 or more, not {default!r}")
+    return Settings(disable == "1", int(default) if threshold is None else threshold, _skipped())
+
+
+def _variable(name: str, default: str) -> str:
+    return os.environ.get(name, "").strip() or default
+
+
+def _skipped() -> frozenset[str]:
+    names = {name.strip() for name in _variable("BACKEDGE_SKIP", "").split(",")} - {""}
+    if not names:
+        return frozenset()
+    from backedge.passes.pipeline import NAMES
+
+    unknown = sorted(names - {"all", *NAMES})
+    if unknown:
+        valid = ", ".join(["all", *NAMES])
+        raise ValueError(
+            f"BACKEDGE_SKIP names an unknown pass, {unknown[0]!r}; choose from {valid}"
+        )
+    return frozenset(NAMES if "all" in names else names)

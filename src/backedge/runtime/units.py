@@ -1,0 +1,178 @@
+"""A jitted function and its helpers as they run in CPython, counting and profiling."""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import CellType, CodeType, FunctionType, MethodType
+from typing import Any
+
+from backedge.backend import shared
+from backedge.frontend import scaffold
+from backedge.frontend.definition import definition_of
+from backedge.frontend.profile import WRAPPER_CLASSES, Profile
+from backedge.frontend.source import Refusal
+from backedge.frontend.tree import Loop, Node
+from backedge.runtime import driver, host, variants
+from backedge.runtime.regions import Region, Version
+from backedge.runtime.settings import Settings
+from backedge.runtime.variants import Mode
+from backedge.runtime.wrapper import dispatcher_of, jitted_class
+
+WRAPPER_CLASSES.append(jitted_class())
+_ROUTED = frozenset([FunctionType, MethodType, jitted_class()])
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep, "<frozen "
+
+# Entering at an outer loop compiles less code, and covers more, than entering at an inner one or in
+# a helper. So each step inwards waits this many more thresholds for an outer one to come round.
+_PATIENCE = 4
+_HELPER_ENTRY_RANK = 4
+
+
+class Family:
+    """One jitted function and the helpers that it has called."""
+
+    def __init__(self, namespace: dict[str, Any], settings: Settings) -> None:
+        self.settings = settings
+        self.package = _package(namespace)
+        self.units: dict[tuple[int, int], Unit | str] = {}
+        self._keys: list[object] = []  # Keeps the ids above from being used again.
+        self.root: Unit | None = None
+        self.heat = 0  # Calls and trips in CPython since the last compilation.
+        self.ran_hot = False  # A call has handed over to a compiled loop.
+        self.versions: list[Version] = []
+        self.not_hoisted: set[object] = set()
+        self.deopts = 0
+        self.last_refusal: str | None = None
+        self.has_warned = False
+
+    def unit(self, code: CodeType, namespace: dict[str, Any]) -> Unit:
+        """Raises `Refusal`."""
+        key = id(code), id(namespace)
+        if key not in self.units:
+            self._keys.append((code, namespace))
+            try:
+                installed = "-packages" + os.sep in code.co_filename
+                library = installed or code.co_filename.startswith(_STANDARD_LIBRARY)
+                if library and _package(namespace) != self.package:
+                    raise Refusal(f"it belongs to the library {_package(namespace)}")
+                with host.headroom():
+                    self.units[key] = Unit(self, code, namespace)
+            except Refusal as refusal:
+                self.units[key] = str(refusal)
+        found = self.units[key]
+        if isinstance(found, str):
+            raise Refusal(found)
+        return found
+
+
+def _package(namespace: dict[str, Any]) -> str:
+    return str(namespace.get("__name__")).partition(".")[0]
+
+
+class Unit:
+    """One function. Its methods include the hooks that `variants` has generated code call."""
+
+    def __init__(self, family: Family, code: CodeType, namespace: dict[str, Any]) -> None:
+        if type(namespace) is not dict:
+            raise Refusal("its globals are not a plain dict")
+        self.family = family
+        self.namespace = namespace
+        self.definition = definition_of(code, namespace)
+        self.profile = Profile()
+        self.regions: dict[int, Region] = {}
+        hooks = {
+            **{".tick": self._tick, ".transfer": self._transfer, ".callee": self._callee},
+            **{
+                ".finish": driver.drive,
+                ".seen": self.profile.observe,
+                ".taken": self.profile.taken,
+            },
+            **{".deep": self._deep, ".routed": _ROUTED, ".type": type},
+        }
+        self.hooks = {name: CellType(hook) for name, hook in hooks.items()}
+
+    def helper(self, code: CodeType, namespace: dict[str, Any], callee: object) -> Unit:
+        family = dispatcher_of(callee).family if type(callee) is jitted_class() else self.family
+        unit: Unit = family.unit(code, namespace)
+        return unit
+
+    def region(self, node_id: int) -> Region:
+        if node_id not in self.regions:
+            node = self.definition.nodes[node_id]
+            threshold = self.family.settings.threshold
+            patience = threshold + self._rank(node) * _PATIENCE * max(threshold, 10)
+            self.regions[node_id] = Region(self, node, patience)
+        return self.regions[node_id]
+
+    def _rank(self, node: Node) -> int:
+        if not isinstance(node, Loop):
+            return _HELPER_ENTRY_RANK
+        depth = sum(isinstance(outer, Loop) for outer in node.ancestors())
+        return min(depth + (self is not self.family.root), _HELPER_ENTRY_RANK - 1)
+
+    def variant(self, function: Any, mode: Mode) -> Any:
+        """A function that does what `function` does, in the given way."""
+        code = self.definition.generated.get(mode)
+        if code is None:
+            with host.headroom():
+                code = variants.whole_function(self.definition, mode)
+        return self.twin(function, code)
+
+    def twin(self, function: Any, code: CodeType) -> Any:
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        twin: Any = scaffold.instantiate(code, self.namespace, self.hooks | cells)
+        twin.__defaults__, twin.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        twin.__qualname__ = function.__qualname__
+        return twin
+
+    def _tick(self, node_id: int) -> bool:
+        """Whether to hand over: to compiled code, or to plain Python if there will be none."""
+        self.family.heat += 1
+        region = self.regions.get(node_id) or self.region(node_id)
+        return bool(region.versions or region.closed) or self.family.heat > region.patience
+
+    def _transfer(self, node_id: int, capture: FunctionType) -> driver.Job:
+        region, scope = self.regions[node_id], self.definition.scope
+        frame = sys._getframe(1).f_locals
+        names = *scope.locals, *getattr(region.start, "temporaries", ())
+        variables = {name: frame.get(name, scaffold.UNBOUND) for name in names}
+        variables.update(zip(capture.__code__.co_freevars, capture.__closure__ or (), strict=True))
+        return driver.Job(driver.enter_loop, region, variables)
+
+    def _callee(self, function: Any) -> Any:
+        """What profiling code calls in place of `function`, so that helpers are profiled too."""
+        cls = type(function)
+        if cls is MethodType:
+            return MethodType(self._callee(function.__func__), function.__self__)
+        if cls is not FunctionType and cls is not jitted_class():
+            return function
+        if host.is_too_deep():
+            return self._deep(function)
+        if cls is not FunctionType:
+            self.family.heat += 1
+            return dispatcher_of(function).for_direct_call()
+        try:
+            unit = self.family.unit(function.__code__, function.__globals__)
+        except Refusal:
+            return function
+        given_up = any(region.closed and not region.versions for region in unit.regions.values())
+        return function if given_up else unit.variant(function, Mode.PROFILE)
+
+    def _deep(self, function: Any) -> Any:
+        """Likewise for code that must stay off the C stack. It may be at the recursion limit."""
+        remaining = host.this_thread.remaining
+        remaining.value += shared.RECURSION_MARGIN
+        try:
+            if type(function) is MethodType:
+                return MethodType(self._deep(function.__func__), function.__self__)
+            plain = function.py_func if type(function) is jitted_class() else function
+            if type(plain) is not FunctionType:
+                return plain
+            return self.helper(plain.__code__, plain.__globals__, function).variant(
+                plain, Mode.DEEP
+            )
+        except Refusal:
+            return plain
+        finally:
+            remaining.value -= shared.RECURSION_MARGIN

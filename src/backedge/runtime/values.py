@@ -1,0 +1,192 @@
+"""Python objects from the parts of a frame state, and parts from the objects of a running loop."""
+
+from __future__ import annotations
+
+import struct
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from backedge.backend import layout
+from backedge.frontend.objects import LAZY_OPERATORS
+from backedge.frontend.profile import type_of
+from backedge.frontend.scaffold import UNBOUND
+from backedge.frontend.types import (
+    BOX,
+    INT,
+    WIDE,
+    Array,
+    Compound,
+    Known,
+    Object,
+    Scalar,
+    Type,
+    Union,
+    View,
+    unboxed,
+)
+from backedge.ir.semantics import NULL, make_scalar, scalar_class
+from backedge.ir.types import OBJ
+
+
+class Rebuilder:
+    """Makes each object once, however many variables and frames hold it."""
+
+    def __init__(self) -> None:
+        self._made: dict[object, Any] = {}
+
+    def rebuild(self, type_: Type, parts: Sequence[Any]) -> Any:
+        if isinstance(type_, Known):
+            return type_.obj
+        if isinstance(type_, Union):
+            return self.rebuild(type_.members[parts[0]], type_.member_parts(parts[0], parts))
+        if isinstance(type_, Object) and type_.site is not None:
+            type_.site.profile.observe(type_.site.key, parts[0])
+        if type_.parts == (OBJ,) and not isinstance(type_, Compound):
+            return parts[0]
+        if isinstance(type_, Compound) and type_.form in _ITERATORS:
+            return self._make(type_, parts)
+        bits = (
+            id(part) if ty is OBJ else struct.pack("d", part) if ty.is_float else part
+            for ty, part in zip(type_.parts, parts, strict=True)
+        )
+        key = type_, *bits
+        if key not in self._made:
+            self._made[key] = self._make(type_, parts)
+        return self._made[key]
+
+    def _make(self, type_: Type, parts: Sequence[Any]) -> Any:
+        if isinstance(type_, Scalar):
+            return make_scalar(type_.name, type_.ty, *parts)
+        if isinstance(type_, View):
+            base, data, writeable, *axes = parts
+            return layout.new_view(base, scalar_class(type_.item.name), data, writeable, axes)
+        assert isinstance(type_, Compound)
+        if type_.form == "boxed":
+            return self.rebuild(type_.items[0], parts[:-1]) if parts[-1] is NULL else parts[-1]
+        items = [self.rebuild(*piece) for piece in type_.split(parts)]
+        make = LAZY_OPERATORS[type_.detail] if type_.form == "lazy" else _MAKERS[type_.form]
+        return make(*items)
+
+
+def _positioned(iterator: Any, index: int) -> Any:
+    iterator.__setstate__(index)
+    return iterator
+
+
+_ITERATORS: dict[str, Any] = {
+    "range-iterator": lambda *bounds: iter(range(*bounds)),
+    "forward": lambda sequence, index: _positioned(iter(sequence), index),
+    "backward": lambda sequence, index: _positioned(reversed(sequence), index),
+    "enumerate": enumerate,
+    "zip": zip,
+}
+_MAKERS: dict[str, Any] = {
+    "tuple": lambda *items: items,
+    "slice": slice,
+    "range": range,
+    **_ITERATORS,
+}
+
+
+class Opened(NamedTuple):
+    """A live iterator, taken apart into the items of its `Compound`."""
+
+    form: str
+    items: tuple[Any, ...]
+    detail: Any = None
+
+
+_RANGE_ITERATOR = type(iter(range(0)))
+_FORWARD = type(iter(())), type(iter(type("Sequence", (), {"__getitem__": id})()))
+
+
+def open_iterator(holder: Any, key: Any, owners: int = 1) -> Opened | None:
+    """Take apart `holder[key]`, if it is of a known kind and nothing else can advance it."""
+    if sys.getrefcount(holder[key]) > owners + 1:
+        return None
+    cls = type(holder[key])
+    if not any(cls is known for known in (_RANGE_ITERATOR, *_FORWARD, reversed, enumerate, zip)):
+        return None
+    _, args, *state = holder[key].__reduce__()
+    if cls is _RANGE_ITERATOR:
+        rest = args[0][state[0] or 0 :]
+        bounds = rest.start, rest.stop, rest.step
+        direction = rest.step if abs(rest.step) == 1 else "up" if rest.step > 0 else "any"
+        return (
+            Opened("range-iterator", bounds, direction) if all(map(INT.ty.fits, bounds)) else None
+        )
+    if cls is enumerate:
+        inner = open_iterator(args, 0, owners=2)
+        return Opened("enumerate", (inner, args[1])) if inner and INT.ty.fits(args[1]) else None
+    if cls is zip:
+        inners = tuple(open_iterator(args, index, owners=2) for index in range(len(args)))
+        return Opened("zip", inners) if inners and all(inners) and not state else None
+    if state and isinstance(unboxed(type_of(args[0])), Array | Compound):
+        return Opened("backward" if cls is reversed else "forward", (args[0], state[0]))
+    return None
+
+
+def live_type(obj: Any) -> Type:
+    if type(obj) is Opened:
+        return Compound(obj.form, map(live_type, obj.items), obj.detail)
+    if type(obj) is range and all(map(INT.ty.fits, (obj.start, obj.stop, obj.step))):
+        return Compound("range", [INT] * 3)
+    return Known(obj) if obj is UNBOUND else type_of(obj)
+
+
+def flatten(obj: Any, type_: Type) -> list[Any] | None:
+    """The parts of an object as this type, or None if the type does not hold it."""
+    if isinstance(type_, Known):
+        return [] if obj is type_.obj else None
+    if isinstance(type_, Object):
+        return None if obj is UNBOUND or type(obj) is Opened else [obj]
+    if isinstance(type_, Union):
+        return _flatten_union(obj, type_)
+    if isinstance(type_, Compound):
+        return _flatten_compound(obj, type_)
+    actual = unboxed(live_type(obj))
+    if isinstance(type_, Array):
+        fits = isinstance(actual, Array) and actual.family == type_.family
+        return [obj] if fits and (getattr(actual, "unit") or not type_.unit) else None  # noqa: B009
+    assert isinstance(type_, Scalar)
+    if actual is not type_ and (actual, type_) != (INT, WIDE):
+        return None
+    if type_.code in "fc":
+        return [float(obj.real), float(obj.imag)][: len(type_.parts)]
+    return [type_.ty.wrap(int(obj))]
+
+
+def _flatten_union(obj: Any, type_: Union) -> list[Any] | None:
+    # An `Object` holds nearly anything, so it is tried last.
+    for tag, member in sorted(enumerate(type_.members), key=lambda m: isinstance(m[1], Object)):
+        found = flatten(obj, member)
+        if found is not None:
+            parts: list[Any] = [tag, *[NULL if ty is OBJ else 0 for ty in type_.parts[1:]]]
+            for place, part in zip(type_.places[tag], found, strict=True):
+                parts[place] = part
+            return parts
+    return None
+
+
+def _flatten_compound(obj: Any, type_: Compound) -> list[Any] | None:
+    items: Sequence[Any] = ()
+    if type_.form == "boxed":
+        items = obj, obj
+    elif type(obj) is Opened and (obj.form, obj.detail) == (type_.form, type_.detail):
+        items = obj.items
+    elif type(obj) is tuple and type_.form == "tuple":
+        items = obj
+    elif type(obj) is range and type_.form == "range":
+        items = obj.start, obj.stop, obj.step
+    else:
+        return None
+    if len(items) != len(type_.items):
+        return None
+    parts: list[Any] = []
+    for item, item_type in zip(items, type_.items, strict=True):
+        found = [item] if item_type is BOX else flatten(item, item_type)
+        if found is None:
+            return None
+        parts += found
+    return parts

@@ -1,0 +1,268 @@
+"""The Python that stands in for a function: while it is cold, and after compiled code has left it.
+
+A *continuation* runs a function from any node of its normal form to its end. Inside a loop, the
+rest of the body goes in a `for` of one trip whose `else` is the loop again, so `break` and
+`continue` keep their meaning. Enclosing `try` statements are rebuilt around that.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import enum
+from collections.abc import Sequence
+from types import CodeType
+from typing import Any
+
+from backedge.frontend import scaffold
+from backedge.frontend.definition import Definition
+from backedge.frontend.region import Frame
+from backedge.frontend.tree import (
+    Break,
+    Continue,
+    Group,
+    If,
+    Leave,
+    Loop,
+    Next,
+    Node,
+    Position,
+    Return,
+    Step,
+    Try,
+    assign,
+    call,
+    load,
+    temporary,
+)
+
+HOOKS = (".tick", ".transfer", ".callee", ".finish", ".seen", ".taken", ".deep", ".routed", ".type")
+_UNPROFILED = {"copy", "truth", "not", "tuple", "list", "slice", "iter", "delete"}
+_LEAVING = ".leaving"
+
+
+class Mode(enum.Enum):
+    PROFILE = "counts trips, records types, and hands over to compiled code at loop headers"
+    PLAIN = "is as fast as the original"
+    DEEP = "never enters compiled code, nor the C stack, when it calls a jitted function"
+
+
+def whole_function(definition: Definition, mode: Mode) -> CodeType:
+    if mode not in definition.generated:
+        writer, root = _Writer(definition, mode), definition.root
+        body = [*writer.hook(root), *writer.suite(root.body)]
+        arguments = scaffold.original_signature(definition.scope)
+        definition.generated[mode] = writer.finish(arguments, [], body, ())
+    return definition.generated[mode]
+
+
+def binder(definition: Definition) -> CodeType:
+    """Takes the function's arguments, and returns its parameters."""
+    if binder not in definition.generated:
+        scope = definition.scope
+        result = ast.Return(ast.Tuple([load(name) for name in scope.parameters], ast.Load()))
+        arguments = scaffold.original_signature(scope)
+        definition.generated[binder] = scaffold.compile_in_scope(scope, arguments, [result])
+    return definition.generated[binder]
+
+
+def continuation(
+    frame: Frame, names: Sequence[str], mode: Mode, waits: Position | None
+) -> CodeType:
+    """Takes a list, which it empties, and then the function's own cells.
+
+    The list holds the values of `names`. If the frame `waits`, a callable comes first, which is
+    called at that position for the node's result or exception.
+    """
+    definition = frame.subject.definition
+    key = frame.node, frame.moment, frame.pending, tuple(names), mode, waits
+    if key not in definition.generated:
+        scope, node = definition.scope, frame.node
+        values = load(".values")
+        taken = ast.Subscript(values, ast.Slice(ast.Constant(int(bool(waits)))), ast.Load())
+        targets: list[ast.expr] = [ast.Name(name, ast.Store()) for name in names]
+        prologue: list[ast.stmt] = [
+            ast.Assign([ast.Tuple(targets, ast.Store())], taken),
+            ast.Delete([ast.Subscript(values, taken.slice, ast.Del())]),
+            *[scaffold.unbind_if_marked(name) for name in names if name in scope.locals],
+        ]
+        writer = _Writer(definition, mode)
+        first = writer.waiting(node, waits) if waits else []
+        body = writer.rest(node, first, frame.moment != "before", dict(frame.pending))
+        arguments = scaffold.positional([".values", *scope.cells])
+        definition.generated[key] = writer.finish(arguments, prologue, body, scope.cells)
+    return definition.generated[key]
+
+
+class _Writer:
+    def __init__(self, definition: Definition, mode: Mode) -> None:
+        self.definition = definition
+        self.mode = mode
+
+    def finish(
+        self, arguments: ast.arguments, prologue: list[ast.stmt], body: list[ast.stmt], cells: Any
+    ) -> CodeType:
+        start = [*prologue, assign(_LEAVING, ast.Constant(False))]
+        scope = self.definition.scope
+        return scaffold.compile_in_scope(
+            scope, arguments, start + self._clearing(body, 0), cells, HOOKS
+        )
+
+    def _clearing(self, body: list[ast.stmt], depth: int) -> list[ast.stmt]:
+        """An exception empties CPython's stack, so it must not leave temporaries behind."""
+        names = [temporary(n) for n in reversed(range(depth, self.definition.temporaries))]
+        return [ast.Try(body or [ast.Pass()], [], [], _clear(names))] if names else body
+
+    # From a node onwards
+
+    def waiting(self, node: Node, position: Position) -> list[ast.stmt]:
+        pop = ast.Attribute(load(".values"), "pop", ast.Load())
+        result = ast.Call(self.definition.scope.position.place(ast.Call(pop, [], [])), [], [])
+        if not isinstance(node, Step) or len(node.targets) != 1:
+            return [position.place(ast.Expr(result))]
+        return [position.place(assign(node.targets[0], result)), *self._after(node)]
+
+    def rest(
+        self, node: Node, first: list[ast.stmt], done: bool, pending: dict[int, str]
+    ) -> list[ast.stmt]:
+        body = first + self.suite(node.suite[node.index + done :], node)
+        for parent in node.ancestors():
+            if isinstance(parent, Loop):
+                one_trip = ast.Tuple([ast.Constant(None)], ast.Load())
+                again = self._loop(parent)
+                trip = ast.For(
+                    ast.Name(".trip", ast.Store()), one_trip, body or [ast.Pass()], again
+                )
+                body = [parent.position.place(trip)]
+            elif isinstance(parent, Try) and node.suite is parent.final:
+                body += _jump(parent, pending.get(parent.id))
+            elif isinstance(parent, Try):
+                body = self._try(parent, body, in_orelse=node.suite is parent.orelse)
+            if parent.parent is not None:
+                body += self.suite(parent.suite[parent.index + 1 :], parent)
+            node = parent
+        return body
+
+    # Nodes
+
+    def suite(self, nodes: list[Node], beside: Node | None = None) -> list[ast.stmt]:
+        if beside is not None and self.mode is Mode.PROFILE and _in_finally(beside):
+            return self._plain().suite(nodes)
+        return [node.position.place(part) for node in nodes for part in self._node(node)]
+
+    def _plain(self) -> _Writer:
+        """In a `finally`, which may have an exception in hand, nothing can hand over."""
+        return _Writer(self.definition, Mode.PLAIN) if self.mode is Mode.PROFILE else self
+
+    def _node(self, node: Node) -> list[ast.stmt]:
+        match node:
+            case Step():
+                return self._step(node)
+            case Group():
+                calls = any(isinstance(n, Step) and n.kind == "call" for n in node.walk())
+                keeps = self.mode is Mode.PLAIN or (self.mode is Mode.DEEP and not calls)
+                return list(node.original) if keeps else self.suite(node.body)
+            case If():
+                arms = [self._count(node, True) + self.suite(node.body)]
+                arms.append(self._count(node, False) + self.suite(node.orelse))
+                return [ast.If(load(node.test), arms[0] or [ast.Pass()], arms[1])]
+            case Loop():
+                return self._loop(node)
+            case Next():
+                fetch = assign(node.target, call(".next", load(node.iterator), load(".exhausted")))
+                ended = ast.Compare(load(node.target), [ast.Is()], [load(".exhausted")])
+                return [
+                    fetch,
+                    ast.If(ended, self.suite(node.exhausted), []),
+                    *self._seen(node.id, node.target),
+                ]
+            case Try():
+                return self._try(node, self.suite(node.body), in_orelse=False)
+            case Break():
+                return [ast.Break()]
+            case Continue():
+                return [ast.Continue()]
+            case Return():
+                return [ast.Return(node.value)]
+        assert isinstance(node, Leave)
+        return [node.python]
+
+    def _step(self, step: Step) -> list[ast.stmt]:
+        python: Any = step.python
+        if step.kind == "call" and self.mode is not Mode.PLAIN:
+            invocation = copy.copy(python.value)
+            callee = invocation.func
+            if self.mode is Mode.PROFILE:
+                invocation.func = step.position.place(call(".callee", callee))
+                invocation = call(".finish", invocation)
+            else:
+                routed = ast.Compare(call(".type", callee), [ast.In()], [load(".routed")])
+                invocation.func = step.position.place(
+                    ast.IfExp(routed, call(".deep", callee), callee)
+                )
+            python = assign(step.targets[0], invocation)
+        return [python, *self._after(step)]
+
+    def _after(self, step: Step) -> list[ast.stmt]:
+        statements = _clear([name for name in step.kills if name not in step.targets])
+        if step.kind not in _UNPROFILED:
+            single = len(step.targets) == 1 and step.kind != "unpack"
+            for index, name in enumerate(step.targets):
+                statements += self._seen(step.id if single else (step.id, index), name)
+        return statements
+
+    def _seen(self, key: Any, name: str) -> list[ast.stmt]:
+        profiling = self.mode is Mode.PROFILE
+        return [ast.Expr(call(".seen", ast.Constant(key), load(name)))] if profiling else []
+
+    def _count(self, node: If, outcome: bool) -> list[ast.stmt]:
+        key: Any = node.id, outcome
+        counter = ast.Subscript(load(".taken"), ast.Constant(key), ast.Store())
+        return [ast.AugAssign(counter, ast.Add(), ast.Constant(1))] * (self.mode is Mode.PROFILE)
+
+    def hook(self, node: Node) -> list[ast.stmt]:
+        if self.mode is not Mode.PROFILE:
+            return []
+        scope = self.definition.scope
+        cells = scaffold.closure_of([*scope.cells, *scope.free])
+        leave = ast.Return(call(".transfer", ast.Constant(node.id), cells))
+        body: list[ast.stmt] = [assign(_LEAVING, ast.Constant(True)), leave]
+        return [node.position.place(ast.If(call(".tick", ast.Constant(node.id)), body, []))]
+
+    def _loop(self, loop: Loop) -> list[ast.stmt]:
+        if self.mode is Mode.PLAIN or (self.mode is Mode.PROFILE and _in_finally(loop)):
+            return [loop.original]
+        body = self.hook(loop) + self.suite(loop.body)
+        return [loop.position.place(ast.While(ast.Constant(True), body, []))]
+
+    def _try(self, node: Try, body: list[ast.stmt], in_orelse: bool) -> list[ast.stmt]:
+        if not in_orelse and node.handlers:
+            protected = self._clearing(body, node.depth) or [ast.Pass()]
+            body = [ast.Try(protected, node.handlers, self.suite(node.orelse), [])]
+        elif node.final:
+            body = self._clearing(body, node.depth)
+        if node.final:
+            staying = ast.UnaryOp(ast.Not(), load(_LEAVING))
+            final = ast.If(staying, self._plain().suite(node.final), [])
+            body = [ast.Try(body or [ast.Pass()], [], [], [final])]
+        return [node.position.place(statement) for statement in body]
+
+
+def _in_finally(node: Node) -> bool:
+    return any(
+        isinstance(n.parent, Try) and n.suite is n.parent.final for n in (node, *node.ancestors())
+    )
+
+
+def _clear(names: Sequence[str]) -> list[ast.stmt]:
+    targets: list[ast.expr] = [ast.Name(name, ast.Store()) for name in names]
+    return [ast.Assign(targets, ast.Constant(None))] if names else []
+
+
+def _jump(node: Try, how: str | None) -> list[ast.stmt]:
+    jumps = {
+        "break": ast.Break(),
+        "continue": ast.Continue(),
+        "return": ast.Return(load(node.result)),
+    }
+    return [node.position.place(jumps[how])] if how else []
