@@ -1,0 +1,87 @@
+"""Checks that become guards ahead of their loops, and bets that are not made."""
+
+import numpy as np
+import pytest
+
+from backedge.passes.predicate import hoist_range_checks
+from tests.passes.around import around, checks, function
+from tests.support import check, check_sabotaged, compare
+
+
+def looping(lines):
+    body = "\n    ".join(lines.split("\n"))
+    return function(f"def f(a, n, m):\n    k = 0\n    {body}\n    return k\n")
+
+
+def calls():
+    """In range, with no trips, and out of range after some stores."""
+    sizes = [(40, 6, 2), (0, 0, 3), (0, -4, 1), (5, 9, 2), (5, 5, 9)]
+    return [(np.arange(size, dtype=np.int16) % 5, n, m) for size, n, m in sizes]
+
+
+HOISTED = {
+    "plain": "for i in range(n):\n    a[i] = 1",
+    "stencil": "for i in range(1, n - 1):\n    a[i] = a[i - 1] + a[i + 1]",
+    "unknown-start": "for i in range(m, n):\n    a[i] = 1",
+    "downwards": "for i in range(n - 1, -1, -1):\n    a[i] = 1",
+    "stride": "for i in range(0, n, 2):\n    a[i] = a[i + 1]",
+    "invariant-stride": "for i in range(0, n, m):\n    a[i] = 1",
+    "second-counter": "for i in range(n):\n    a[k] = 1\n    k += 3",
+    "nest": "for i in range(n):\n    for j in range(m):\n        a[i * m + j] = 1",
+    "triangle": "for i in range(n):\n    for j in range(i + 1, n):\n        a[j] = a[i]",
+    "clamp": "for i in range(n):\n    a[max(0, min(i + 5, n - 1))] = 1",
+    "early-exit": "for i in range(n):\n    if a[i] > 3:\n        break\n    a[i] = 1",
+    "test-of-data": "for i in range(n):\n    if a[0] > 3:\n        a[i] = 1",
+    "either-end": "for i in range(n):\n    a[i] = a[i - 1]",
+    "count": "k = m\nfor i in range(n):\n    if a[i] > 1:\n        k += 1",
+    "sum": "for i in range(n):\n    k += int(a[i]) * m",
+    "squares": "for i in range(n):\n    k += i * i\n    a[0] = 1",
+}
+
+
+@pytest.mark.parametrize("name", HOISTED)
+def test_i11_checks_leave_the_nest(name):
+    result = around(hoist_range_checks, looping(HOISTED[name]), *calls())
+    assert checks(result.before)
+    assert checks(result.after) == []
+    assert "hoisted" in [note.topic for note in result.notes]
+
+
+LEFT = {
+    "conditional": ("for i in range(n):\n    if i < m:\n        a[i] = 1", "bounds"),
+    "offset": ("for i in range(n):\n    a[i + m] = 1", "bounds"),
+    "past-the-end": ("for i in range(len(a)):\n    a[i + 1] = 1", "bounds"),
+    "data": ("for i in range(n):\n    a[a[0]] = i & 1", "bounds"),
+    "sentinel": ("for i in range(10**12):\n    if a[i] > 3:\n        break", "bounds"),
+    "compaction": (
+        "for i in range(n):\n    if a[0] < i:\n        a[k] = 1\n        k += 1",
+        "bounds",
+    ),
+    "hash": ("for i in range(n):\n    k = k * 31 + i", "overflow"),
+}
+
+
+@pytest.mark.parametrize("name", LEFT)
+def test_i11_an_unlikely_bet_is_not_made(name):
+    text, left = LEFT[name]
+    assert left in checks(around(hoist_range_checks, looping(text), *calls()).after)
+
+
+@pytest.mark.parametrize("name", ["stride", "nest", "sum"])
+def test_i11_every_hoisted_guard_can_fail(name):
+    assert check_sabotaged(looping(HOISTED[name]), calls()[0], limit=40) > 0
+
+
+def test_i11_a_loop_without_trips_passes_its_guards():
+    empty = np.zeros(0, np.int16)
+    jitted = check(looping(HOISTED["nest"]), calls()[0], (empty, 5, 0), (empty, 0, 5))
+    assert jitted.stats().deopts == 0
+
+
+def test_i11_a_lost_bet_is_not_made_again():
+    f = looping(HOISTED["early-exit"])
+    call = (np.arange(6, dtype=np.int16), 100, 0)
+    jitted = check(f, *[call] * 6)
+    deopts = jitted.stats().deopts
+    compare(f, jitted, *[call] * 6)
+    assert jitted.stats().deopts == deopts > 0
