@@ -70,6 +70,8 @@ def describe_error(error):
         return None
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__]
     places = [(f.filename, f.name, f.lineno, f.end_lineno, f.colno, f.end_colno) for f in frames]
+    if isinstance(error, UnboundLocalError):  # Once warm, CPython may point at a neighbour.
+        places = [place[:3] for place in places]
     if isinstance(error, RecursionError):
         return RecursionError
     causes = describe_error(error.__context__), describe_error(error.__cause__)

@@ -175,9 +175,9 @@ def _square_is_predictable() -> bool:
         return False
     for sample in range(1, 256):
         x = float(sample * 0x9E3779B97F4A7C15 % (1 << 53))
-        if abs(int(x) ** 2 - int(x * x)) < _SQUARE_TOLERANCE * math.ulp(x * x):
-            if libm("pow", F64, x, 2.0) != x * x:
-                return False
+        close = abs(int(x) ** 2 - int(x * x)) < _SQUARE_TOLERANCE * math.ulp(x * x)
+        if close and libm("pow", F64, x, 2.0) != x * x:
+            return False
     return True
 
 

@@ -71,9 +71,8 @@ def _power(w: W, v: Value, base: str, exponent: str) -> str:
 def _check_index(w: W, v: Value, index: str, length: str) -> str:
     """One comparison passes the usual index. A negative one takes the detour."""
     negative, done, direct = w.fresh("negative"), w.fresh("indexed"), w.label
-    w.do(
-        f"br i1 {w.let(f'icmp ult i64 {index}, {length}')}, label %{done}, label %{negative}{LIKELY}"
-    )
+    usual = w.let(f"icmp ult i64 {index}, {length}")
+    w.do(f"br i1 {usual}, label %{done}, label %{negative}{LIKELY}")
     w.start(negative)
     wrapped = w.let(f"add i64 {index}, {length}")
     w.require(w.let(f"icmp ult i64 {wrapped}, {length}"))

@@ -16,8 +16,6 @@ from typing import Any
 from backedge.ir.semantics import FIELDS as ATTRIBUTES
 from backedge.ir.semantics import WRITEABLE, libm_function
 
-api: Any = ctypes.PyDLL(None) if sys.platform != "win32" else ctypes.PyDLL("", handle=sys.dllhandle)
-
 _MINOR = sys.version_info.minor
 HAS_IMMORTALS = _MINOR >= 12  # Whose count, in its low 32 bits, reads as negative.
 
@@ -59,11 +57,11 @@ _NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282  # In NumPy's table of C functions.
 
 
 def c_function(name: str, result: Any, *arguments: Any) -> Any:
-    return ctypes.PYFUNCTYPE(result, *arguments)((name, api))
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
 def address_of(name: str) -> int:
-    return ctypes.cast(api[name], ctypes.c_void_p).value or 0
+    return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
 
 
 def c_library_address(name: str) -> int:

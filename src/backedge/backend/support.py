@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 import types
 import warnings
@@ -53,7 +52,7 @@ def _has_class(w: Writer, obj: str, cls: type) -> str:
 
 
 def _entry(w: Writer) -> None:
-    """The vectorcall of every jitted function: bind the arguments, and offer them to each version."""
+    """The vectorcall of every jitted function: bind the arguments, and offer them to versions."""
     table, fields = w.load("ptr", "%self", shared.Wrapper.entries.offset), shared.Entries
     thread = w.call("ptr", "PyThreadState_Get")
     hooks = [w.load("i64", thread, layout.PROFILE_FUNCTION + offset) for offset in (0, 8)]
@@ -119,8 +118,8 @@ def has_room(w: Writer, thread: str) -> str:
 def _leave(w: Writer) -> None:
     """Pack an exit into a list: the raw words, an exception or None, and the frames' objects.
 
-    The buffer holds the exit's number, the fuel and the other raw words, then the objects, and then the
-    references that the function owned, which are dropped. A signal that is waiting is handled here,
+    The buffer holds the exit's number, the fuel and the other raw words, then the objects, then
+    the references that the function owned, which are dropped. A waiting signal is handled here,
     so that its exception is thrown at the exit's own place in the program.
     """
     slots = [w.let("alloca ptr") for _ in range(3)]
@@ -233,7 +232,7 @@ def _error_mode(w: Writer) -> None:
     variable = w.load("ptr", module.data(shared.global_address("errstate")))
     w.call("i32", "PyContextVar_Get", f"ptr {variable}", "ptr null", f"ptr {slot}")
     capsule = w.load("ptr", slot)
-    name = module.data(ctypes.cast(layout.ERRSTATE_NAME, ctypes.c_void_p).value or 0)
+    name = module.data(id(layout.ERRSTATE_NAME) + layout.BYTES_DATA)
     state = w.call("ptr", "PyCapsule_GetPointer", f"ptr {capsule}", f"ptr {name}")
     mask = w.load("i32", state, layout.ERRSTATE_MASK)
     _drop(w, capsule)
@@ -342,7 +341,7 @@ def _poll(w: Writer) -> None:
     )
     sizes = [w.load("i64", lists[0], layout.OB_SIZE) for lists in (before, after)]
     items = ["ptr " + w.load("ptr", lists[0], layout.LIST_ITEMS) for lists in (before, after)]
-    comparable = w.equal(*sizes, "i64")
+    comparable = w.equal(sizes[0], sizes[1], "i64")
     size = w.select(comparable, "i64", w.let(f"shl i64 {sizes[0]}, 3"), 0)
     same = w.equal(w.call("i32", "memcmp", *items, f"i64 {size}"), 0, "i32")
     unchanged = w.let(f"and i1 {w.let(f'and i1 {same}, {comparable}')}, {w.equal(equal, 1, 'i32')}")

@@ -245,7 +245,7 @@ class CallBuilder(ControlBuilder):
 
     def _compile_callee(self, subject: Subject, env: Env) -> Hashable:
         session = self.session
-        key = subject, tuple(val.type for val in env.values())
+        key: Hashable = id(subject), tuple(val.type for val in env.values())
         if subject.definition.scope.cells:
             raise NoRule("it is recursive and has variables that inner functions share")
         if key not in session.funcs:

@@ -138,7 +138,7 @@ class Emitter(Builder):
             frame = Frame(
                 activation.subject, snapshot.node, snapshot.moment, variables, snapshot.pending
             )
-            parent = activation.caller and self.state_of(activation.caller)
+            parent = self.state_of(activation.caller) if activation.caller else None
             slots = [part for val in env.values() for part in val.parts]
             snapshot.state = self.fn.new_state(frame, slots, parent)
             self.pins.add_arg(snapshot.state)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -147,9 +148,9 @@ class ExpressionNormaliser:
             case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
                 negated: ast.Constant = ast.copy_location(ast.Constant(-number), node)
                 return negated
-            case ast.UnaryOp(op, operand):
-                name = OPERATORS[type(op)]
-                return self.operation(node, "unary", [operand], lambda x: ast.UnaryOp(op, x), name)
+            case ast.UnaryOp(sign, operand):
+                python = functools.partial(ast.UnaryOp, sign)
+                return self.operation(node, "unary", [operand], python, OPERATORS[type(sign)])
             case ast.Compare() if not isinstance(node.comparators[-1], ast.Set):
                 return self._comparison(node, as_test=False)
             case ast.BoolOp(op, values):
@@ -178,9 +179,9 @@ class ExpressionNormaliser:
                 return self._call(node)
         if any(isinstance(inner, ast.NamedExpr) for inner in own_nodes([node])):
             raise NoNormalForm
-        target = self.push()
-        self.whole(node, Position.of(node).place(assign(target, node)), [target])
-        return Position.of(node).place(load(target))  # type: ignore[no-any-return]
+        name = self.push()
+        self.whole(node, assign(name, node), [name])
+        return ast.copy_location(load(name), node)
 
     def whole(self, node: ast.AST, python: ast.stmt, targets: Sequence[str]) -> None:
         """A step that CPython performs from the original syntax, given the variables it names."""

@@ -61,8 +61,8 @@ def box(b: Emitter, val: Val) -> Value:
     if isinstance(type_, Known):
         return b.obj(type_.obj)
     if isinstance(type_, Union):
-        merged: Val = b.by_member(val, lambda member: Val(OBJECT, [box(b, member)]))
-        return merged.value
+        member: Val = b.by_member(val, lambda member: Val(OBJECT, [box(b, member)]))
+        return member.value
     if isinstance(type_, Scalar):
         if type_ is BOOL:
             return b.pick(val.value, b.obj(True), b.obj(False))
@@ -78,7 +78,7 @@ def box(b: Emitter, val: Val) -> Value:
         if original.op not in (ops.PHI, ops.SELECT, ops.PARAM) and original.attr is not NULL:
             return original
         missing = b.emit(ops.IS, original, b.obj(NULL))
-        merged = b.choose(
+        merged: Val = b.choose(
             missing, lambda: Val(OBJECT, [box(b, bare)]), lambda: Val(OBJECT, [original])
         )
         return merged.value
@@ -90,7 +90,7 @@ def box(b: Emitter, val: Val) -> Value:
 
 
 def escape(b: Emitter, sites: Iterable[Hashable]) -> Value:
-    """Have the region built again with real objects from `sites`. The result stands in till then."""
+    """Have the region built again with real objects from `sites`. The result is a stand-in."""
     b.session.again |= not b.session.real_sites.issuperset(sites)
     b.session.real_sites.update(sites)
     return b.obj(None)

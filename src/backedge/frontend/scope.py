@@ -124,7 +124,7 @@ def _check_size(function: ast.AST) -> None:
         if len(work) > MAX_NODES:
             raise Refusal(f"it is larger than the limit of {MAX_NODES} syntax nodes")
         items = len(node.items) if isinstance(node, ast.With) else 1
-        blocks += _BLOCKS.get(type(node), 0) * items  # type: ignore[call-overload]
+        blocks += _BLOCKS.get(type(node), 0) * items
         if depth > MAX_DEPTH:
             raise Refusal(f"its syntax is nested deeper than the limit of {MAX_DEPTH} levels")
         if blocks > MAX_BLOCKS:

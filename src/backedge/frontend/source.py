@@ -131,7 +131,7 @@ def _describes(node: FunctionNode, code: CodeType) -> bool:
         if column is not None and (line, column) != (end_line, end_column)
     } - {_span(node)}
     start, end = _span(node.body)
-    inside = [start <= first and last <= end for first, last in spans]  # type: ignore[operator]
+    inside = [start <= first and last <= end for first, last in spans]
     return code.co_name == "<lambda>" and bool(inside) and all(inside)
 
 

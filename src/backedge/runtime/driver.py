@@ -107,7 +107,8 @@ def _resume(version: Version, packet: list[Any], interrupt: BaseException | None
     action: Action | None = None
     for frame, slots in departure.frames:
         variables = _variables(frame, iter(slots), rebuilder)
-        waits, position = None, frame.node.position
+        waits: Action | None = None
+        position = frame.node.position
         if action is not None:
             waits = functools.partial(drive, Job(lambda inner, _: inner, action))
         elif error is not None:
@@ -140,7 +141,7 @@ def _take_own_entry(error: BaseException, from_thunk: bool) -> Position | None:
 
 
 def _finished_generator() -> Any:
-    generator = (item for item in ())
+    generator = (item for item in range(0))
     generator.close()
     return generator
 
@@ -169,7 +170,7 @@ def _continuation(
 
 
 def enter_loop(region: Region, variables: Variables, interrupt: BaseException | None) -> Action:
-    """Go on from a loop's header, or a function's start: natively if there is or can be a version."""
+    """Go on from a loop's header or a function's start: natively, if there can be a version."""
     family, start = region.unit.family, region.start
     stays = host.is_watched() or host.is_too_deep()
     if interrupt is None and not stays:
@@ -203,7 +204,7 @@ def _native(region: Region, variables: Variables) -> Action | None:
         return None
     examples = {name: obj for name, obj in live.items() if name not in opened}
     compiled = region.compile(_entry_types(region, live), examples, None, resumer)
-    return compiled and _entry(compiled, live)
+    return _entry(compiled, live) if compiled else None
 
 
 def _entry(version: Version, live: Variables) -> Action | None:
@@ -219,7 +220,7 @@ def _entry(version: Version, live: Variables) -> Action | None:
 
 
 def _entry_types(region: Region, live: Variables) -> dict[str, Type]:
-    """As they are now; but a variable that the loop sets before reading may come as it did before."""
+    """As they are now; but a variable that the loop sets first may also come as it did before."""
     types = {name: values.live_type(obj) for name, obj in live.items()}
     scope = region.unit.definition.scope
     types.update(dict.fromkeys((*scope.cells, *scope.free), OBJECT))

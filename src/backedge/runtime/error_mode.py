@@ -13,7 +13,7 @@ _HARMLESS = ("default", "ignore")
 
 
 def is_strict() -> bool:
-    """The answer for now. This also tells the `error.mode` op what the current filters amount to."""
+    """The answer for now. This also tells the `error.mode` op what these filters amount to."""
     np = numpy()
     if np is None:
         return False

@@ -36,7 +36,7 @@ def headroom() -> Iterator[None]:
 
 
 def is_too_deep(borrowed: int = 0) -> bool:
-    """Whether calls must go on in plain Python: near the recursion limit, or deep in the C stack."""
+    """Whether calls must go on in plain Python: near the recursion limit or the C stack's."""
     near_limit = this_thread.remaining.value - borrowed <= shared.RECURSION_MARGIN
     return near_limit or shared.GLOBALS.stack >= shared.STACK_BUDGET
 

@@ -169,7 +169,8 @@ class Region:
     def _optimized(
         self, variables: dict[str, Type], examples: dict[str, Any], cells: dict[str, Any] | None
     ) -> Compilation:
-        from backedge.runtime.compiler import INLINE, Compilation
+        from backedge.passes.pipeline import INLINE
+        from backedge.runtime.compiler import Compilation
 
         mismatch = layout.mismatch() or (numpy() and layout.numpy_mismatch())
         if mismatch:

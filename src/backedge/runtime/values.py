@@ -111,7 +111,9 @@ def open_iterator(holder: Any, key: Any, owners: int = 1) -> Opened | None:
     _, args, *state = holder[key].__reduce__()
     if cls is _RANGE_ITERATOR:
         rest = args[0][state[0] or 0 :]
-        bounds = rest.start, rest.stop, rest.step
+        # The iterator has forgotten its bound. The nearest one gives range checks least to prove.
+        stop = rest[-1] + (1 if rest.step > 0 else -1) if rest else rest.start
+        bounds = rest.start, stop, rest.step
         direction = rest.step if abs(rest.step) == 1 else "up" if rest.step > 0 else "any"
         return (
             Opened("range-iterator", bounds, direction) if all(map(INT.ty.fits, bounds)) else None

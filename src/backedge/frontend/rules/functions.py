@@ -159,8 +159,8 @@ def _sqrt(b: Emitter, x: Value) -> Value:
     return b.emit(ops.FSQRT, x)
 
 
-_LIBM = """acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 log log10 log1p log2
-sin sinh tan tanh"""
+_LIBM = """acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 log log10 log1p
+log2 sin sinh tan tanh"""
 
 _RULES: dict[Any, Rule] = {
     abs: lambda b, args: operators.unary(b, "abs", _one(args)),

@@ -237,7 +237,7 @@ def call(b: Emitter, function: Any, args: list[Val]) -> Val:
         target = numpy_scalars()[function]
         return Val(target, [cast(b, args[0], target, wraps=True)])
     name = function.__name__ if type(function) is numpy().ufunc else ""
-    if getattr(numpy(), name, None) is not function or name not in (*_EXACT_UFUNCS, "isnan"):
+    if name not in (*_EXACT_UFUNCS, "isnan") or getattr(numpy(), name) is not function:
         raise NoRule
     result = _promote(function, args[0])
     if name == "isnan":

@@ -40,9 +40,9 @@ def unary(b: Emitter, name: str, x: Val) -> Val:
 
 
 def binary(b: Emitter, name: str, x: Val, y: Val, modular: bool = False) -> Val:
-    if all(ints.is_int(val) or ints.is_lazy(val) for val in (x, y)):
-        if name != "pow" or (y.int_value or 0) >= 0:
-            return ints.binary(b, name, x, y, modular)
+    is_integer = all(ints.is_int(val) or ints.is_lazy(val) for val in (x, y))
+    if is_integer and (name != "pow" or (y.int_value or 0) >= 0):
+        return ints.binary(b, name, x, y, modular)
     x, y = ints.force(b, x), ints.force(b, y)
     if "tuple" in (x.form, y.form):
         return tuples.binary(b, name, x, y)
@@ -75,9 +75,9 @@ def compare(b: Emitter, name: str, x: Val, y: Val) -> Val:
         return ints.compare(b, name, x, y)
     if floats.is_real(x) and floats.is_real(y):
         return floats.compare(b, name, x, y)
-    if name in ("eq", "ne") and NONE in (x.kind, y.kind):
-        if all(val.kind == NONE or val.scalar for val in (x, y)):
-            return b.boolean((x.kind == y.kind) == (name == "eq"))
+    simple = all(val.kind == NONE or val.scalar for val in (x, y))
+    if name in ("eq", "ne") and simple and NONE in (x.kind, y.kind):
+        return b.boolean((x.kind == y.kind) == (name == "eq"))
     if COMPLEX in (x.kind, y.kind):
         return complexes.compare(b, name, x, y)
     raise NoRule
