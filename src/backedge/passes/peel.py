@@ -27,6 +27,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from backedge.analysis.induction import counter
 from backedge.analysis.loops import Loop, loops
 from backedge.analysis.settling import (
     Known,
@@ -52,6 +53,7 @@ from backedge.passes.cloner import (
     reshape_loops,
 )
 from backedge.passes.ssa_repair import merge_compares
+from backedge.passes.unroll import MAX_COST_BY_TWO
 
 MAX_TRIPS = 2  # Enough for `previous, current = current, x`.
 MAX_COST = 600  # Of the trips peeled from one loop to settle its types.
@@ -83,14 +85,18 @@ def _plan_for_types(budget: Budget, loop: Loop) -> Edit | None:
         late = _settling_late(loop, candidates, steady[1], max(gains))
         if late is not None and budget.spend(cost):
             return partial(_peel_until, loop, *late)
-    if not gains[trips]:
-        return None
+    settled = steady[trips].start
+    tags = [phi for phi in candidates if phi.ty is I8]
+    if not gains[trips] or (trips and tags and not any(tag in settled for tag in tags)):
+        return None  # While the types keep changing, a settled payload or flag is worth little.
+    if trips == 1 and cost <= MAX_COST_BY_TWO and (found := counter(loop)) and found.trips:
+        trips = 2  # An even count stays even, for vectors and for `unroll_by_two`.
     if trips * cost > MAX_COST or not budget.spend(trips * cost):
         fn.note(
             loop.origin, "loop", "too large to peel, so a variable's type is tested on each trip"
         )
         return None
-    return partial(_peel_trips, loop, trips, steady[trips].start)
+    return partial(_peel_trips, loop, trips, settled)
 
 
 def _gain(trip: Trip) -> int:
