@@ -1,5 +1,6 @@
 """The IR on each side of one of the passes that take checks out of loops."""
 
+import contextlib
 import itertools
 import linecache
 import textwrap
@@ -13,7 +14,7 @@ from backedge.ir.text import parse_func
 from backedge.passes.checks import CHECKS
 from backedge.passes.pipeline import PASSES
 from backedge.passes.predicate import hoist_range_checks
-from tests.support import compile_trace, ops_in
+from tests.support import Interpreted, compile_trace, hooks, ops_in
 
 _NUMBERS = itertools.count()
 
@@ -32,9 +33,10 @@ def function(text):
     return list(namespace.values())[-1]
 
 
-def around(run, f, *calls, skip=()):
+def around(run, f, *calls, skip=(), native=True):
     """Compiles `f` for the first call, and compares every call with CPython."""
-    trace = compile_trace(f, *calls, skip=",".join(skip))
+    with contextlib.nullcontext() if native else hooks(program=Interpreted):
+        trace = compile_trace(f, *calls, skip=",".join(skip))
     if run is not hoist_range_checks:
         name = next(row.name for row in PASSES if row.run is run)
         return Around(trace.before(name), trace.after(name), trace.notes)

@@ -34,7 +34,9 @@ def classes(start, body, name):
             return {name}
         """)
     seen = probe(TRIPS, np.arange(9) ** 3 % 7)
-    fn = around(prove_checks, f, (TRIPS, np.arange(9) ** 3 % 7), skip=RESHAPING).before
+    fn = around(
+        prove_checks, f, (TRIPS, np.arange(9) ** 3 % 7), skip=RESHAPING, native=False
+    ).before
     (loop,) = canonical_loops(fn).inner_first
     induction = Induction(loop)
     found = set()
@@ -112,7 +114,7 @@ def test_i2_a_counter_is_linear_in_its_own_loop_only():
                 a[j] = k
         return k
 
-    fn = around(prove_checks, f, (4, np.zeros(4)), skip=RESHAPING).before
+    fn = around(prove_checks, f, (4, np.zeros(4)), skip=RESHAPING, native=False).before
     inner, outer = map(Induction, canonical_loops(fn).inner_first)
     (k,) = [
         phi
@@ -146,7 +148,7 @@ def test_i8_trip_counts(start, test, step, trips):
                 {step}
             return i
         """)
-    result = around(prove_checks, f, (np.zeros(1),), skip=RESHAPING)
+    result = around(prove_checks, f, (np.zeros(1),), skip=RESHAPING, native=False)
     (loop,) = canonical_loops(result.before).inner_first
     found = counter(loop)
     assert (found and found.trips) == trips

@@ -78,6 +78,18 @@ def test_i11_a_loop_without_trips_passes_its_guards():
     assert jitted.stats().deopts == 0
 
 
+def test_i11_a_guard_stops_below_the_loop_that_changes_its_array():
+    def f(a, b, n):
+        for _ in range(n):
+            for i in range(1, n):
+                b[i] = a[i - 1]
+            a, b = b, a
+
+    call = (np.arange(6.0), np.zeros(7), 6)
+    assert checks(around(hoist_range_checks, f, call).after) == ["bounds"] * 2
+    assert check(f, call).stats().deopts == 0
+
+
 def test_i11_a_lost_bet_is_not_made_again():
     f = looping(HOISTED["early-exit"])
     call = (np.arange(6, dtype=np.int16), 100, 0)

@@ -70,7 +70,9 @@ TWINS = {
 @pytest.mark.parametrize("name", TWINS)
 def test_i10_every_check_is_proved(name):
     text, safe, _ = TWINS[name]
-    result = around(prove_checks, looping(text.format(safe)), *arrays(), skip=["peel"])
+    result = around(
+        prove_checks, looping(text.format(safe)), *arrays(), skip=["peel"], native=False
+    )
     assert "bounds" in checks(result.before)
     assert checks(result.after) == []
     assert "removed" in [note.topic for note in result.notes]
@@ -98,7 +100,7 @@ def test_i10_narrow_elements_cannot_overflow_a_product(dtype, left):
 @pytest.mark.parametrize("dividend, op", [("i", "udiv"), ("(i - 2)", "floordiv")])
 def test_i10_a_quotient_of_naturals_needs_no_rounding(dividend, op):
     f = looping(f"for i in range(n):\n    s += {dividend} // 3")
-    result = around(prove_checks, f, *arrays(), skip=["peel"])
+    result = around(prove_checks, f, *arrays(), skip=["peel"], native=False)
     assert named(result.before, "floordiv")
     assert [name for name in ("udiv", "floordiv") if named(result.after, name)] == [op]
 

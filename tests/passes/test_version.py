@@ -1,11 +1,13 @@
 """Loops that get a copy without checks."""
 
 import numpy as np
+import pytest
 
 from backedge.passes import version
 from backedge.passes.version import version_loops
 from tests.passes.around import around, checks, loop_count
 from tests.passes.text_ir import named
+from tests.support import check
 
 
 def shifted(a, n, d):
@@ -66,3 +68,48 @@ def test_c8_stops_at_its_budget(monkeypatch):
     result = around(version_loops, shifted, *calls(), skip=["peel"])
     assert loop_count(result.after) == 1
     assert any(note.text.startswith("not versioned") for note in result.notes)
+
+
+def spread(a, b):
+    for i in range(len(a)):
+        for j in range(len(b)):
+            b[j] += a[i]
+
+
+def scopes(fn):
+    return {access.attr for access in named(fn, "load") + named(fn, "store")}
+
+
+def test_c8_a_nest_tells_llvm_that_its_arrays_are_apart():
+    result = around(version_loops, spread, (np.arange(4.0), np.ones(9)))
+    assert scopes(result.before) == {None}
+    (a, not_a), (b, not_b) = scopes(result.after)
+    assert (not_a, not_b) == ((b,), (a,))
+
+
+@pytest.mark.parametrize(
+    "first, second, overlap",
+    [
+        (np.s_[:5], np.s_[5:], False),
+        (np.s_[5::-1], np.s_[:5:-1], False),
+        (np.s_[:], np.s_[:], True),
+        (np.s_[4::-1], np.s_[4:], True),
+        (np.s_[:6], np.s_[:4:-1], True),
+    ],
+)
+def test_c8_views_of_one_array_are_apart_only_if_no_byte_is_shared(first, second, overlap):
+    def views():
+        whole = np.arange(12.0)
+        return whole[first], whole[second]
+
+    assert bool(check(spread, views, views).stats().deopts) == overlap
+
+
+def test_c8_arrays_that_change_places_get_no_scopes():
+    def f(a, b):
+        for _ in range(len(a)):
+            for j in range(len(b)):
+                b[j] += a[0]
+            a, b = b, a
+
+    assert scopes(around(version_loops, f, (np.arange(4.0), np.ones(9))).after) == {None}

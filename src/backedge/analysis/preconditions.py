@@ -103,7 +103,7 @@ class Preconditions(Prover):
                 return False
             entered = self.entry_test(self._loop, place.point)
             running = (entered - (_FEW_TRIPS - 1),) if entered and entered.terms else ()
-            if self.prover.proves(-goal - 1, start, running, _GLANCE):
+            if self.prover.proves(-goal - 1, start, running + given, _GLANCE):
                 self.refuted = True
                 return False
             needs = [reduced(goal)]
@@ -166,7 +166,7 @@ class Preconditions(Prover):
         known = facts.range_at(atom, place.point)
         ends = [known[sign < 0]] if sign else [known.lo, known.hi]
         return all(
-            self._is_reached(atom, end) and self._prove(rest.plus(weight, end), place)
+            self._is_reached(atom, end, rest) and self._prove(rest.plus(weight, end), place)
             for end in ends
         )
 
@@ -177,11 +177,13 @@ class Preconditions(Prover):
         stated = self.facts.implied_by(test, counter.block.succs[0] is counter.body, place.point)
         return stated + self.definition(phi)
 
-    def _is_reached(self, atom: Value, end: int) -> bool:
+    def _is_reached(self, atom: Value, end: int, rest: Form) -> bool:
         """Whether a program can be expected to allow for this end of an atom's range."""
         if self._of_overflow:
             return abs(end) <= _LIKELY_FACTOR
-        return end == 0 or atom.op in (ops.AND, ops.SHR, ops.UMOD, ops.FLOORMOD)
+        if end <= 0:  # Fair for a part of an index, but not for a length: it is seldom 0.
+            return end == 0 and all(factor > 0 for factor in rest.terms.values())
+        return atom.op in (ops.AND, ops.SHR, ops.UMOD, ops.FLOORMOD)
 
     def _by_trips(self, goal: Form, phi: Value, counter: Counter, place: Place) -> bool | None:
         """Bound the header's phis by the number of trips so far. None if they have no steps."""

@@ -10,6 +10,8 @@ The test is pure and implies every check that the fast loop lacks (`analysis.pre
 bet is made and nothing can go wrong: this is for the checks that `predicate` left alone. The price
 is code, so an op is copied once at most, within a budget, and only where most of an innermost
 loop's checks go. The shape is that of ART's loop versioning.
+
+The pass also tests arrays for overlap, which needs no copy: see `overlap`.
 """
 
 from __future__ import annotations
@@ -22,6 +24,7 @@ from backedge.ir.graph import Func
 from backedge.passes.checks import CHECKS, discharge
 from backedge.passes.cloner import version_loop
 from backedge.passes.loop_tests import Plan, Planner, Test, has_checks
+from backedge.passes.overlap import separate_arrays
 
 BUDGET = 400  # Ops copied in one function.
 _MAX_LOOP = 200
@@ -29,6 +32,10 @@ _MAX_SHELL = 40  # Ops around an inner loop that may be copied so that the test 
 
 
 def version_loops(fn: Func) -> int:
+    return separate_arrays(fn) + _copy_loops(fn)
+
+
+def _copy_loops(fn: Func) -> int:
     candidates = [loop for loop in canonical_loops(fn).inner_first if _is_candidate(loop)]
     if not candidates:
         return 0
