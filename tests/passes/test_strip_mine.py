@@ -10,15 +10,13 @@ from tests.passes.test_hoist import nest
 from tests.passes.text_ir import after, depths, named
 
 
-def loop(test="lt %k, %b", step="add.ovf %k, i64 1 [%s]", start="%a", before="", header=""):
+def loop(test="lt %k, %b", step="add.ovf %k, i64 1 [%s]", start="%a", header=""):
     return f"""
     func f {{
     b0:
       %a: i64 = param {{0}}
       %b: i64 = param {{1}}
       %step: i64 = param {{2}}
-      %entry: state = state %a {{'entry'}}
-      {before}
       jump -> head
     head:
       %k: i64 = phi b0: {start}, body: %next
@@ -63,23 +61,22 @@ def test_a_counter_tested_after_its_increment():
     assert depths(fn, "add.ovf") == [2, 2]
 
 
-def test_a_step_that_a_guard_proves_positive():
-    guard = "%up: i1 = lt i64 0, %step\nguard %up [%entry]"
-    calls = [(a, b, step) for a, b in UP for step in (0, 1, 3, 2**40, I64.max)]
-    fn = after(strip_mine, loop(step="add.ovf %k, %step [%s]", before=guard), *calls)
+def test_a_variable_step_is_guarded_to_head_for_the_bound():
+    calls = [(a, b, step) for a, b in UP for step in (1, 3, 2**40, I64.max)]
+    fn = after(strip_mine, loop(step="add.ovf %k, %step [%s]"), *calls)
     assert depths(fn, "add.ovf") == [2]
+    assert Interpreter().run(fn, (0, 5, 0)).frames == [("loop", [0, 0])]
 
 
 @pytest.mark.parametrize(
     "shape",
     [
-        {"step": "add.ovf %k, %step [%s]"},
         {"step": "mul.ovf %k, i64 2 [%s]"},
         {"test": "ne %k, %b"},
         {"header": "keep obj <None>"},
         {"header": "release obj <None>"},
     ],
-    ids=["step-may-be-0", "uncounted", "may-miss-its-bound", "effect-in-header", "clobber"],
+    ids=["uncounted", "may-miss-its-bound", "effect-in-header", "clobber"],
 )
 def test_other_loops_keep_a_poll_that_pays_for_the_body(shape):
     fn = after(strip_mine, loop(**shape), (1, 9, 2))

@@ -26,7 +26,7 @@ from backedge.ir.graph import Block, Func, Value
 
 MAX_SOURCES = 200  # How many values are searched for where one released object comes from.
 
-_NUMBERS = (ops.BOX, ops.CALL_PURE)
+_WRAPPERS = (ops.NEW_TUPLE, ops.CALL_PURE)  # Freeing one frees at most its operands.
 _BINDING_LOADS = (ops.LOOKUP, ops.FIELD_LOAD, ops.ATTR_LOAD)
 
 # (value, a block that dominates the phis passed on the way to it, whether it must itself be alive)
@@ -73,7 +73,7 @@ def _trace(fn: Func, release: Value) -> _Sources | None:
     seen = set(work)
     for value, top, is_holder in work:
         op = value.op
-        if is_permanent(fn, value) or (op in _NUMBERS and not is_holder):
+        if is_permanent(fn, value) or (op is ops.BOX and not is_holder):
             continue
         # Behind a phi may be what the held value was on an earlier trip round a loop.
         current = top is None or (top is not value.home and tree.dominates(value.home, top))
@@ -82,7 +82,7 @@ def _trace(fn: Func, release: Value) -> _Sources | None:
         if op is ops.PHI:
             top = tree.common(top or value.home, value.home)
             sources = [(arg, top, is_holder) for arg in value.args]
-        elif op is ops.NEW_TUPLE and not is_holder:
+        elif op in _WRAPPERS and not is_holder:
             sources = [(arg, top, False) for arg in value.args]
         elif op is ops.TUPLE_ITEM or op in _BINDING_LOADS:
             loaded, rebindable = True, rebindable or op in _BINDING_LOADS

@@ -73,8 +73,9 @@ class _Chooser:
         if not phis:
             return True
         loop = self.forest.of(diamond.fork)
-        if loop and len(work) < COST_LIMIT and not any(self.is_awaited(p, loop) for p in phis):
-            return True
+        phis = [phi for phi in phis if loop is None or self.is_awaited(phi, loop)]
+        if not phis:
+            return len(work) < COST_LIMIT
         (test,) = branch.args
         if rarer < UNPREDICTABLE or (len(phis) > 1 and test.args and test.args[0].ty.is_float):
             return False

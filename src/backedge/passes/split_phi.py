@@ -15,11 +15,12 @@ split-through-phi from HotSpot's C2.
 
 from __future__ import annotations
 
+from backedge.analysis.forms import EXACT
 from backedge.ir import ops
 from backedge.ir.dominators import dominators
 from backedge.ir.edit import remove_unreachable, split_edge, substitute
 from backedge.ir.graph import Block, Func, Value
-from backedge.ir.types import VOID
+from backedge.ir.types import PTR, VOID
 from backedge.passes.gvn import expression
 from backedge.passes.hoist import mark_speculated
 from backedge.passes.peephole import simpler
@@ -45,6 +46,8 @@ def _is_candidate(value: Value, block: Block) -> bool:
     local = [arg for arg in value.args if arg.block is block]
     if not local or value.op.flags & _FIXED or value.op.reads:
         return False
+    if value.ty is PTR:  # A phi of addresses would hide which array an access is to.
+        return False
     if block.terminator in value.users:  # Split-if takes the branch along.
         return False
     return all(
@@ -61,15 +64,15 @@ class _Splitter:
 
     def visit(self, block: Block) -> int:
         changes = 0
-        after_effect = after_check = False
+        may_check, after_check = True, False
         for value in list(block.values):
             flags = value.op.flags
-            # An earlier check may be why an exact op fits, which a check on the edge would rely on.
-            may_check = not after_effect and not (after_check and changes)
             if _is_candidate(value, block) and self.split(value, block, may_check):
                 changes += 1
+                # An earlier check may be why an exact op fits: none on the edges may rely on that.
+                may_check &= not (after_check and value.op in EXACT)
             else:
-                after_effect |= bool(flags & ops.EFFECT)
+                may_check &= not flags & ops.EFFECT
                 after_check |= bool(flags & ops.DEOPTS)
         return changes
 

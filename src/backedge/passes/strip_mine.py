@@ -27,7 +27,6 @@ from backedge.analysis.induction import Counter, Induction, comparison
 from backedge.analysis.loops import Loop, Loops, canonical_loops
 from backedge.ir import ops
 from backedge.ir.builder import Builder
-from backedge.ir.dominators import dominators
 from backedge.ir.edit import split_edge, substitute
 from backedge.ir.graph import Func, Origin, Value
 from backedge.ir.types import I64
@@ -95,8 +94,8 @@ def _may_break(loop: Loop, counter: Counter) -> bool:
     )
 
 
-def _bet(loop: Loop) -> Origin:
-    return loop.header.values[0].origin._replace(check="long-loop")
+def _bet(loop: Loop, check: str = "long-loop") -> Origin:
+    return loop.header.values[0].origin._replace(check=check)
 
 
 def _may_prepay(loop: Loop, counter: Counter, weight: int) -> bool:
@@ -111,12 +110,16 @@ def _prepay(loop: Loop, counter: Counter, weight: int) -> None:
     assert parent is not None
     fn, start, state = preheader.fn, len(preheader.values), loop.entry_state()
     build = Builder(preheader, origin=poll.origin)
-    entered = counter.emit_entered(build)
-    last = build.emit(ops.SELECT, entered, counter.emit_last_trip(build), fn.i64(0))
-    is_short = build.emit(ops.ULE, last, fn.i64(PREPAID_COST // weight))
+    _guard_step(loop, counter)
+    if counter.step.number in (1, -1) and not counter.inclusive:
+        trips = counter.emit_trips(build)
+    else:  # One short, which is near enough and cannot wrap.
+        entered = counter.emit_entered(build)
+        trips = build.emit(ops.SELECT, entered, counter.emit_last_trip(build), fn.i64(0))
+    is_short = build.emit(ops.ULE, trips, fn.i64(PREPAID_COST // weight))
     if is_short.int_value != 1:
         build.emit(ops.GUARD, is_short, state=state, origin=_bet(loop)._replace(hoisted=True))
-    cost = build.emit(ops.MUL, build.emit(ops.ADD, last, fn.i64(1)), fn.i64(weight))
+    cost = build.emit(ops.MUL, trips, fn.i64(weight))
     charge = build.emit(ops.POLL, cost, state=state)
     poll.remove()
     hoist_tail(preheader, start, parent)
@@ -144,21 +147,20 @@ def _strip_length(loop: Loop, counter: Counter, weight: int) -> int | None:
 
 
 def _advances(loop: Loop, counter: Counter) -> bool:
-    """Whether every trip brings the counter nearer to its bound."""
+    """Whether every trip brings the counter nearer to its bound, given `_guard_step`."""
     if counter.finite:
         return abs(counter.stride) <= MAX_STEP
+    return _variable_step(counter) is not None and loop.header.fn.may_hoist(_bet(loop, "step"))
+
+
+def _guard_step(loop: Loop, counter: Counter) -> None:
+    """A step that is not a constant could be 0, and then no strip would ever end."""
     step = _variable_step(counter)
-    if step is None:
-        return False
-    zero = loop.header.fn.i64(0)
-    wanted = (ops.LT, zero, step) if counter.rising else (ops.LT, step, zero)
-    tree = dominators(loop.header.fn)
-    return any(
-        user.op is ops.GUARD and tree.dominates(user.home, loop.preheader)
-        for test in step.users
-        if comparison(test, True) == wanted
-        for user in test.users
-    )
+    if step is not None:
+        build = Builder(loop.preheader, origin=_bet(loop, "step")._replace(hoisted=True))
+        zero = build.fn.i64(0)
+        heads_for_bound = build.emit(ops.LT, *((zero, step) if counter.rising else (step, zero)))
+        build.emit(ops.GUARD, heads_for_bound, state=loop.entry_state())
 
 
 def _variable_step(counter: Counter) -> Value | None:
@@ -174,6 +176,7 @@ def _cut_into_strips(loop: Loop, counter: Counter, length: int, weight: int) -> 
     compared = comparison(branch.args[0], counter.body is header.succs[0])
     assert compared is not None and poll.state is not None
 
+    _guard_step(loop, counter)
     strip = split_edge(preheader, header)
     entry = header.preds.index(strip)
     starts = {phi: strip.add_phi(phi.ty, [phi.args[entry]], phi.origin) for phi in header.phis}
