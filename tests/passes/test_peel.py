@@ -117,6 +117,18 @@ def test_c9_a_type_that_settles_late_gets_a_loop_of_its_own():
     assert not any(settled.defines(test) for test in tag_tests(fn))
 
 
+def test_c9_a_loop_in_a_nest_is_split_once():
+    def largest(a):
+        best = 0
+        for row in a:
+            for x in row:
+                best = max(best, x)
+        return best
+
+    trace = compile_trace(largest, (GRID,), (GRID - 6,), (-GRID,), sabotage=True)
+    assert [loop.depth for loop in loops(trace.after("peel")).outer_first] == [1, 2, 2]
+
+
 def test_c5_an_invariant_exit_is_tested_once():
     def fill(a, x, stop):
         for i in range(len(a)):

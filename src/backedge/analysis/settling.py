@@ -15,6 +15,7 @@ from typing import NamedTuple
 from backedge.analysis.loops import Loop
 from backedge.ir import ops
 from backedge.ir.graph import Block, Value
+from backedge.ir.types import I1
 
 Known = dict[Value, Value]  # To a constant, or to a value from outside the loop.
 
@@ -34,8 +35,9 @@ def tested_phis(loop: Loop) -> list[Value]:
     header = loop.header
     found = []
     for phi, update in zip(header.phis, header.phi_args(loop.latch), strict=True):
+        # Tags and flags are also computed from each other. Wider values that are, keep changing.
         passed_on = update.op is ops.PHI or update.op is ops.SELECT or not loop.defines(update)
-        if phi.ty.is_int and passed_on and _reaches_test(loop, phi):
+        if phi.ty.is_int and (passed_on or phi.ty.bits <= 8) and _reaches_test(loop, phi):
             found.append(phi)
     return found
 
@@ -64,7 +66,10 @@ def incoming_constants(loop: Loop, phi: Value) -> list[Value]:
                 if arg not in seen:
                     seen.add(arg)
                     work.append(arg)
-    return [value for value in work if value.op is ops.CONST]
+    constants = [value for value in work if value.op is ops.CONST]
+    if any(value.op is ops.ZEXT and value.args[0].ty is I1 for value in work):
+        constants += [loop.header.fn.const(phi.ty, bit) for bit in (0, 1)]
+    return list(dict.fromkeys(constants))
 
 
 def steady_trip(loop: Loop, start: Known) -> Trip:

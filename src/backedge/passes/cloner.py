@@ -233,9 +233,10 @@ def reshape_loops(fn: Func, plan: Callable[[Loop], Edit | None]) -> int:
 
     All loops that do not contain each other are planned from one analysis, so the forest is built
     once for each level of nesting, not for each loop. Later loops are edited first: a plan can
-    name values of the loops before it, and those must be in place to be repaired.
+    name values of the loops before it, and those must be in place to be repaired. Loops that
+    the edits make are left alone.
     """
-    planned: set[Block] = set()
+    unplanned = {loop.header for loop in canonical_loops(fn).inner_first}
     count = 0
     waiting = True
     while waiting:
@@ -246,8 +247,8 @@ def reshape_loops(fn: Func, plan: Callable[[Loop], Edit | None]) -> int:
             if not changing.isdisjoint(loop.children):
                 changing.add(loop)
                 waiting = True
-            elif loop.header not in planned:
-                planned.add(loop.header)
+            elif loop.header in unplanned:
+                unplanned.remove(loop.header)
                 edit = plan(loop)
                 if edit is not None:
                     changing.add(loop)
