@@ -11,6 +11,7 @@ from collections.abc import Container
 from backedge.ir import ops
 from backedge.ir.dominators import Dominators
 from backedge.ir.graph import Block, Value
+from backedge.ir.semantics import REJECT
 
 MAX_BLOCKS = 32  # Between a block and its immediate dominator.
 
@@ -20,7 +21,8 @@ def state_at_end(tree: Dominators, block: Block, ignored: Container[Value] = ())
     while True:
         for value in reversed(block.values):
             if value.op.flags & ops.DEOPTS:
-                return value.state
+                # Rejecting the arguments would not tell the runtime which check failed.
+                return None if value.state and value.state.attr == REJECT else value.state
             if value.op.writes and value not in ignored:
                 return None
         if not _is_reached_quietly(tree, block, ignored):

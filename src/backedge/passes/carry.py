@@ -22,10 +22,10 @@ the shuffles that carrying takes.
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable
+from collections.abc import Callable, Container, Hashable
 from typing import NamedTuple
 
-from backedge.analysis.aliasing import Access, Addresses, content, may_overlap
+from backedge.analysis.aliasing import Addresses, content, may_overlap
 from backedge.analysis.forms import Form
 from backedge.analysis.induction import Counter, counter
 from backedge.analysis.loops import Loop, canonical_loops
@@ -39,7 +39,7 @@ from backedge.ir.types import I64, PTR
 
 MAX_ACCESSES = 64
 MAX_CARRIED = 8  # Each takes a register.
-MAX_BETS = 6
+MAX_BETS = 4
 MAX_DEPTH = 16
 
 
@@ -54,6 +54,9 @@ class _Carry(NamedTuple):
     load: Value
     source: Value
     sinks: bool  # Whether the source is a store that leaves the loop.
+
+
+_Filter = Callable[[Form], bool]  # Which distances are worth a bet.
 
 
 def carry_loads(fn: Func) -> int:
@@ -111,6 +114,28 @@ def _is_about_data(check: Value) -> bool:
     return True
 
 
+def _always(distance: Form) -> bool:
+    return True
+
+
+def _spans_arrays(distance: Form) -> bool:
+    """Within one array a bet is too often lost, for what moving a store gains."""
+    return any(atom.ty is PTR for atom in distance.atoms())
+
+
+def _joined(bets: list[_Bet]) -> list[_Bet]:
+    """One bet for each run of neighbours, such as the fields of a row."""
+    runs: dict[Hashable, list[_Bet]] = {}
+    for bet in sorted(bets, key=lambda bet: -bet.distance.const):
+        run = runs.setdefault(frozenset(bet.distance.terms.items()), [])
+        gap = run[-1].distance.const - bet.distance.const if run else 0
+        if run and gap <= run[-1].width:
+            run[-1] = run[-1]._replace(width=max(run[-1].width, gap + bet.width))
+        else:
+            run.append(bet)
+    return [bet for run in runs.values() for bet in run]
+
+
 class _Plan:
     """What to carry round one innermost loop."""
 
@@ -131,7 +156,7 @@ class _Plan:
         self.origin = loop.origin._replace(check="overlap")
         self.counter: Counter | None = None
         self.state: Value | None = None
-        self.bets: dict[Hashable, _Bet] = {}
+        self.bets: list[_Bet] = []
         self.certain = self._certain_on_first_trip()
         pairs = self._find_sources()
         if pairs and header.fn.may_hoist(self.origin):
@@ -185,10 +210,12 @@ class _Plan:
                 continue
             between = [(load, other) for other in order[: order.index(load)]]
             between += [(source, other) for other in order[order.index(source) + 1 :]]
-            if self._keep_apart([pair for pair in between if pair[1].op is ops.STORE], source):
+            # Saving a mere load does not pay for testing a whole range.
+            is_worth: _Filter = _always if source.op is ops.STORE else self._is_invariant
+            if self._keep_apart([pair for pair in between if pair[1].op is ops.STORE], is_worth):
                 free = fixed and source in self.certain and not self.has_checks
                 others = [(source, other) for other in order if other not in (load, source)]
-                sinks = free and source.op is ops.STORE and self._keep_apart(others, source)
+                sinks = free and source.op is ops.STORE and self._keep_apart(others, _spans_arrays)
                 self.carries.append(_Carry(load, source, sinks))
 
     def _feeds(self, load: Value, source: Value) -> bool:
@@ -206,30 +233,29 @@ class _Plan:
     def _is_invariant(self, form: Form) -> bool:
         return not any(map(self.loop.defines, form.atoms()))
 
-    def _keep_apart(self, pairs: list[tuple[Value, Value]], source: Value) -> bool:
+    def _keep_apart(self, pairs: list[tuple[Value, Value]], is_worth: _Filter) -> bool:
         """Whether each pair is apart on every trip, given a few more bets. If so they are made."""
-        bets: dict[Hashable, _Bet] = {}
+        bets = list(self.bets)
         for first, second in pairs:
             a, b = self.accesses[first], self.accesses[second]
             if may_overlap(a, b):
                 distance = a.address - b.address + (a.size - 1)
-                # Saving a mere load does not pay for testing a whole range.
-                if not self._can_test(distance, in_range=source.op is ops.STORE):
+                if not (is_worth(distance) and self._can_test(distance)):
                     return False
-                bet = _Bet(distance, a.size + b.size - 1)
-                bets[Access(distance, a.ty, None).key, bet.width] = bet
-        if len(self.bets | bets) > MAX_BETS:
+                bets.append(_Bet(distance, a.size + b.size - 1))
+        bets = _joined(bets)
+        if len(bets) > MAX_BETS:
             return False
-        self.bets |= bets
+        self.bets = bets
         return True
 
-    def _can_test(self, distance: Form, in_range: bool) -> bool:
+    def _can_test(self, distance: Form) -> bool:
         if self.state is None or not distance.terms:
             return False
         if self._is_invariant(distance):
             return True
         counted, header = self.counter, self.loop.header
-        if not in_range or counted is None or counted.block is not header:
+        if counted is None or counted.block is not header:
             return False
         if next(iter(self.accesses)).block is header:  # That runs once more than the trips.
             return False
@@ -248,7 +274,7 @@ class _Plan:
             entered = self._first_value(header.terminator.args[0], always)
             entered = entered if header.succs[0] in loop else always.negate(entered)
         sometimes = Builder(_only_if(entered, always.block, header), origin=loop.origin)
-        for bet in self.bets.values():
+        for bet in self.bets:
             if self._is_invariant(bet.distance):
                 width = header.fn.i64(bet.width)
                 self._require(always, always.emit(ops.ULE, width, _emit(bet.distance, always)))

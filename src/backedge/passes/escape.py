@@ -14,8 +14,8 @@ the numbers in it. States get a recipe that builds the object from those, and so
 each cold region, or way out of the loop, that really uses it.
 
 Legal because nothing can have changed an object that nothing has seen. It holds only numbers and
-constants, so releasing it runs no code. A list has an identity, so there must never be two of one:
-no state may name two members of its web, and a region that builds it never leads back.
+what outlives the call, so releasing it runs no code. A list has an identity, so there must never be
+two of one: no state may name two members of its web, and a region that builds it never leads back.
 """
 
 from __future__ import annotations
@@ -29,7 +29,8 @@ from backedge.ir import ops
 from backedge.ir.edit import reverse_postorder, rewrite_inputs
 from backedge.ir.graph import Block, Func, Value
 from backedge.ir.ops import Op
-from backedge.ir.types import I1, Ty
+from backedge.ir.types import I1, OBJ, Ty
+from backedge.passes.releases import is_permanent
 
 MAX_PARTS = 16  # Objects in one recipe.
 MAX_REGIONS = 4
@@ -65,29 +66,47 @@ def _sees(user: Value) -> bool:
 
 
 def _parts(allocation: Value) -> list[Value] | None:
-    """The object and all the objects in it, if they are few and none of those can change."""
+    """The object and all the objects in it, if they are few, and none can change or be missed."""
     parts = [allocation]
     for part in parts:
-        if part.op is not ops.BOX and part.op is not ops.CONST:
-            parts += part.args
-            if len(parts) > MAX_PARTS:
-                return None
-            if not all(arg.op in _IMMUTABLE or arg.op is ops.CONST for arg in part.args):
-                return None
+        if part is allocation or part.op in _IMMUTABLE:
+            parts += part.args if part.op is not ops.BOX else ()
+        elif not _is_harmless(allocation.home.fn, part):
+            return None
+        if len(parts) > MAX_PARTS:
+            return None
     return parts
 
 
+def _is_harmless(fn: Func, item: Value) -> bool:
+    """Whether nobody can tell when an object is let go: a number, or one that is held for good."""
+    work = [item]
+    for value in work:
+        if value.op is ops.BOX or is_permanent(fn, value):
+            continue
+        if any(user.op is ops.UNBOX and user.block is value.block for user in value.users):
+            continue
+        if value.op is not ops.PHI or len(work) > MAX_PARTS:
+            return False
+        work += [arg for arg in value.args if arg not in work]
+    return True
+
+
 def _shape(parts: list[Value]) -> Hashable:
-    return tuple(
-        part if part.op is ops.CONST else (part.op, part.attr, *[arg.ty for arg in part.args])
-        for part in parts
-    )
+    def kind(part: Value) -> Hashable:
+        if part is parts[0] or part.op in _IMMUTABLE:
+            return part.op, part.attr, *[arg.ty for arg in part.args]
+        return part if part.op is ops.CONST else None
+
+    return tuple(map(kind, parts))
 
 
-def _numbers(value: Value) -> list[Value]:
+def _fields(value: Value) -> list[Value]:
+    """What an object is built from, constant objects aside."""
     if value.op is ops.BOX:
         return list(value.args)
-    return [number for item in value.args for number in _numbers(item)]
+    items = [item for item in value.args if item.op is not ops.CONST]
+    return [f for item in items for f in (_fields(item) if item.op in _IMMUTABLE else [item])]
 
 
 class _Web:
@@ -178,18 +197,18 @@ class _Web:
             if not recipe.users:
                 recipe.unlink()
         for part in contents:
-            if part.block is not None and not part.users:
+            if part.op in _IMMUTABLE and part.block is not None and not part.users:
                 part.remove()
         return len(self.allocations)
 
     def _split_phis(self) -> dict[Value, list[Value]]:
-        """For each member, its numbers and then, if there is a constant, whether it is not that."""
+        """For each member, its fields and then, if there is a constant, whether it is not that."""
         fn = self.fn
         flag = [fn.const(I1, 1)] if self.others else []
-        fields = {made: _numbers(made) + flag for made in self.allocations}
+        fields = {made: _fields(made) + flag for made in self.allocations}
         types = [field.ty for field in fields[self.model]]
         # Not undef: a recipe may be built before it is known to be wanted.
-        zeros = [fn.const(ty, 0.0 if ty.is_float else 0) for ty in types]
+        zeros = [fn.const(ty, None if ty is OBJ else 0.0 if ty.is_float else 0) for ty in types]
         for phi in self.phis:
             fields[phi] = [phi.home.add_phi(ty, (), phi.origin) for ty in types]
         for phi in self.phis:
@@ -206,10 +225,10 @@ class _Web:
             made.append(self.fn.new(op, args, ty, attr, origin=model.origin))
             return made[-1]
 
-        def build(part: Value, numbers: Iterator[Value]) -> Value:
-            if part.op is ops.CONST:
-                return part
-            args = [next(numbers) if part.op is ops.BOX else build(a, numbers) for a in part.args]
+        def build(part: Value, rest: Iterator[Value]) -> Value:
+            if part is not model and part.op not in _IMMUTABLE:
+                return part if part.op is ops.CONST else next(rest)
+            args = [next(rest) if part.op is ops.BOX else build(a, rest) for a in part.args]
             return new(part.op, args, part.ty, part.attr)
 
         found = build(model, iter(fields))

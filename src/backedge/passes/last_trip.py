@@ -55,6 +55,12 @@ def _is_unread(phi: Value, loop: Loop) -> bool:
     return not any(block in loop for user in placed for block in use_blocks(user, phi))
 
 
+def _is_cheap(value: Value) -> bool:
+    """Whether doing it again after each short loop costs less than a register in the loop."""
+    op = value.op
+    return op in OPERATIONS or (op.pure and op is not ops.FDIV and op is not ops.FSQRT)
+
+
 class _LastTrip:
     def __init__(self, loop: Loop, regions: Regions, unread: list[Value]) -> None:
         self.loop = loop
@@ -110,7 +116,7 @@ class _LastTrip:
 
     def _leaves(self, root: Value) -> list[Value] | None:
         """What would have to be carried in order to recompute `root`. None if it takes too long."""
-        leaves = self._missing(root, lambda value: value.op.pure or value.op in OPERATIONS)
+        leaves = self._missing(root, _is_cheap)
         return leaves if leaves == [] else self._missing(root, self.idle.__contains__)
 
     def _missing(self, root: Value, opens: Callable[[Value], bool]) -> list[Value] | None:
