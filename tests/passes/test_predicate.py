@@ -90,6 +90,13 @@ def test_i11_a_guard_stops_below_the_loop_that_changes_its_array():
     assert check(f, call).stats().deopts == 0
 
 
+def test_i8_an_inequality_is_counted_after_a_test_of_the_order():
+    f = looping("while m != n:\n    a[m] = 1\n    m += 1")
+    result = around(hoist_range_checks, f, *calls())
+    assert "bounds" in checks(result.before)
+    assert checks(result.after) == []
+
+
 def test_i11_a_lost_bet_is_not_made_again():
     f = looping(HOISTED["early-exit"])
     call = (np.arange(6, dtype=np.int16), 100, 0)

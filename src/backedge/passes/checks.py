@@ -10,7 +10,7 @@ from typing import NamedTuple
 from backedge.analysis import intervals
 from backedge.analysis.facts import Facts
 from backedge.analysis.forms import CHECKED, EXACT, Form, unwrapped
-from backedge.analysis.induction import comparison, strip_negations
+from backedge.analysis.induction import Counter, comparison, strip_negations
 from backedge.ir import ops
 from backedge.ir.builder import Builder
 from backedge.ir.graph import Value
@@ -115,3 +115,12 @@ def discharge(check: Value, end: int = FORWARD) -> None:
         check.replace_with(position)
     else:
         check.become(UNCHECKED[check.op], check.args)
+
+
+def order_test(counter: Counter) -> None:
+    """Turn the `!=` of a counter that starts no further than its bound into `<` or `>`."""
+    end = counter.block.terminator
+    at = Builder.before(end)
+    operands = (counter.tested, counter.bound)
+    stays = at.emit(ops.LT, *(operands if counter.rising else operands[::-1]))
+    end.set_arg(0, stays if counter.block.succs[0] is counter.body else at.negate(stays))

@@ -26,7 +26,8 @@ from backedge.ir import ops
 from backedge.ir.builder import Builder
 from backedge.ir.dominators import dominators
 from backedge.ir.graph import Block, Func, Origin, Value
-from backedge.passes.checks import FORWARD, discharge, is_about_size
+from backedge.ir.types import I128
+from backedge.passes.checks import FORWARD, discharge, is_about_size, order_test
 from backedge.passes.loop_tests import Plan, Planner, Test, checks_in_loops, has_checks
 
 _MAX_TESTS = 12  # For one need of one check, once it has climbed.
@@ -35,6 +36,33 @@ Steering = dict[Block, tuple[Form, ...] | None]  # None if no form says when the
 
 
 def hoist_range_checks(fn: Func) -> int:
+    return sum(map(_bet_on_order, canonical_loops(fn).inner_first)) + _hoist_checks(fn)
+
+
+def _bet_on_order(loop: Loop) -> bool:
+    """`while i != n` counts up to `n`, given that it does not start past it."""
+    tests = [
+        comparison(block.terminator.args[0], succ is block.succs[1]) for block, succ in loop.exits()
+    ]
+    if loop.poll is None or not any(test and test[0] is ops.NE for test in tests):
+        return False
+    fn, counter, origin = (
+        loop.header.fn,
+        Induction(loop).counter,
+        loop.origin._replace(check="order"),
+    )
+    if counter is None or counter.finite or not counter.span.terms or not fn.may_hoist(origin):
+        return False
+    if counter.step.terms or not counter.only_exit:  # With a `break`, -1 may mean "no limit".
+        return False
+    at = Builder(loop.preheader, None, origin._replace(hoisted=True))
+    ordered = at.emit(ops.LE, fn.const(I128, 0), counter.span.emit(at, I128))
+    at.emit(ops.GUARD, ordered, state=loop.entry_state())
+    order_test(counter)
+    return True
+
+
+def _hoist_checks(fn: Func) -> int:
     if not any(has_checks(loop) for loop in canonical_loops(fn).outer_first if not loop.parent):
         return 0
     facts = Facts(fn)

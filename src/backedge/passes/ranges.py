@@ -27,7 +27,15 @@ from backedge.ir import ops
 from backedge.ir.builder import Builder
 from backedge.ir.graph import Func, Value
 from backedge.ir.types import I1
-from backedge.passes.checks import CHECKS, discharge, needs_to_fit, ways_to_be, ways_to_pass
+from backedge.passes.checks import (
+    CHECKS,
+    discharge,
+    is_about_size,
+    needs_to_fit,
+    order_test,
+    ways_to_be,
+    ways_to_pass,
+)
 
 _GLANCE = 6  # Steps for a proof that is unlikely to exist: most tests are there to be made.
 
@@ -39,7 +47,7 @@ def prove_checks(fn: Func) -> int:
     facts = Facts(fn)
     decider = _Decider(facts)
     # These come first because they name their operands, which the others may replace.
-    edits = [edit for found in facts.inductions.values() if (edit := decider.order_test(found))]
+    edits = [edit for found in facts.inductions.values() if (edit := decider.ordering(found))]
     edits += [edit for value in fn.values() if (edit := decider.decide(value))]
     _describe_loops(facts)
     for edit in edits:
@@ -83,14 +91,14 @@ class _Decider:
             return self._division(value, point)
         return None
 
-    def order_test(self, induction: Induction) -> Edit | None:
+    def ordering(self, induction: Induction) -> Edit | None:
         """`while i != n` is `while i < n` if it starts no further than `n`."""
         counter = induction.counter
         if counter is None or counter.finite or counter.step.terms:
             return None
         start = self.facts.end_of(induction.loop.preheader)
         ordered = self.prover.proves(self.prover.expanded(counter.span), start)
-        return partial(_order_test, counter) if ordered else None
+        return partial(order_test, counter) if ordered else None
 
     def _all(self, needs: list[Form], point: int, steps: int = STEPS) -> bool:
         return all(self.prover.proves(need, point, steps=steps) for need in needs)
@@ -104,8 +112,10 @@ class _Decider:
             ways = [ways[0]._replace(needs=[])]
         elif len(ways) == 3 and check.op is ops.CHECK_INDEX:
             del ways[0]
+        # What overflow checks are left become a few cheap guards, so they get less effort.
+        steps = STEPS // 3 if is_about_size(check) else STEPS
         for way in ways:
-            if self._all(way.needs, point):
+            if self._all(way.needs, point, steps):
                 self.fn.note(check.origin, "removed", "it cannot fail")
                 return partial(discharge, check, way.end)
         return None
@@ -159,14 +169,6 @@ def _drop_wrap(check: Value) -> None:
     discharge(check)
 
 
-def _order_test(counter: Counter) -> None:
-    end = counter.block.terminator
-    at = Builder.before(end)
-    operands = (counter.tested, counter.bound)
-    stays = at.emit(ops.LT, *(operands if counter.rising else operands[::-1]))
-    end.set_arg(0, stays if counter.block.succs[0] is counter.body else at.negate(stays))
-
-
 def _describe_loops(facts: Facts) -> None:
     fn = facts.fn
     described = {note.origin for note in fn.notes if note.topic == "trip-count"}
@@ -177,7 +179,9 @@ def _describe_loops(facts: Facts) -> None:
         described.add(origin)
         fn.note(origin, "trip-count", _trip_count_text(induction.counter))
         for phi in loop.header.phis:
-            sequence = any(user.block for user in phi.users) and induction.sequence(phi)
+            used = any(user.block and user.op is not ops.PHI for user in phi.users)
+            # A phi that is one constant after the first trip is a variable's tag.
+            sequence = used and induction.updates[phi].block and induction.sequence(phi)
             if sequence:
                 text = kind(sequence)
                 if isinstance(sequence, Polynomial | Narrow) and text.endswith("linear"):
