@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial, reduce
+from itertools import groupby
 from typing import NamedTuple
 
 from backedge.analysis.facts import Facts
@@ -118,14 +119,18 @@ class Planner:
     def emit(self, tests: list[Test], at: Builder) -> Value:
         """Whether all these tests pass. They are for the preheader that `at` is in."""
         point = self.facts.end_of(at.block)
+        either, both = partial(at.emit, ops.OR), partial(at.emit, ops.AND)
         outcomes = []
-        for test in tests:
-            passes = self._emit_sign(test.need, at, point)
-            for entered in test.entered:
-                if all(map(I128.fits, self.facts.interval(entered, point))):
-                    passes = at.emit(ops.OR, passes, self._emit_sign(-entered - 1, at, point))
-            outcomes.append(passes)
-        return reduce(partial(at.emit, ops.AND), outcomes or [at.fn.const(I1, 1)])
+        for entered, together in groupby(tests, key=lambda test: test.entered):
+            # Outermost first and the need last, so that guards can share what comes before.
+            excuses = [
+                self._emit_sign(-form - 1, at, point)
+                for form in reversed(entered)
+                if all(map(I128.fits, self.facts.interval(form, point)))
+            ]
+            passes = reduce(both, [self._emit_sign(test.need, at, point) for test in together])
+            outcomes.append(reduce(either, [*excuses, passes]))
+        return reduce(both, outcomes or [at.fn.const(I1, 1)])
 
     def _emit_sign(self, form: Form, at: Builder, point: int) -> Value:
         """Whether a form is not negative: in 64 bits, if it splits into two sides that fit."""
