@@ -50,15 +50,10 @@ class Program:
     ) -> None:
         self._region = funcs[0]
         self._exits: list[Exit] = []
-        module = Module()
-        linkage = Linkage(self._exits, _watch(funcs), len(funcs) > 1, sabotage)
-        for fn, resume in zip(funcs, resumes, strict=True):
-            FunctionWriter(module, fn, linkage, resume).write()
-        _write_entry(Writer(module), self._region)
+        module = lower(funcs, resumes, self._exits, sabotage)
         if sabotage:
             llvm.verify(module.text())
-        repeats = len(funcs) > 1 or loops(self._region).inner_first
-        self._library = llvm.Library(module, ["enter"], 3 if repeats else 1)
+        self._library = llvm.Library(module, ["enter"], level_for(funcs))
         self.address = self._library.addresses["enter"]
         self._definition = _MethodDef(b"enter", self.address, _METH_FASTCALL, None)
         self.enter: Callable[..., Any] = _new_builtin(
@@ -88,6 +83,28 @@ class Program:
             known[value] = _from_bytes(value.ty, raw, offset)
             offset += _size(value.ty)
         return Departure(at, read_frames(at, known), error), shared.FUEL - fuel
+
+
+def lower(
+    funcs: Sequence[Func],
+    resumes: Sequence[Callable[[list[Any]], object]],
+    exits: list[Exit],
+    sabotage: int | None = None,
+    writers: tuple[type[FunctionWriter], type[Writer]] = (FunctionWriter, Writer),
+) -> Module:
+    """The functions and their `enter`. Their ways out are added to `exits`."""
+    module = Module()
+    function_writer, entry_writer = writers
+    linkage = Linkage(exits, _watch(funcs), len(funcs) > 1, sabotage)
+    for fn, resume in zip(funcs, resumes, strict=True):
+        function_writer(module, fn, linkage, resume).write()
+    _write_entry(entry_writer(module), funcs[0])
+    return module
+
+
+def level_for(funcs: Sequence[Func]) -> int:
+    """LLVM's full pipeline is for code that repeats."""
+    return 3 if len(funcs) > 1 or loops(funcs[0]).inner_first else 1
 
 
 def _size(ty: Ty) -> int:
