@@ -1,0 +1,261 @@
+"""Run one program in CPython, in the IR interpreter after each pass, and as machine code.
+
+The program is compiled once, by the real runtime. A copy of the IR is kept after each pass that
+changed it, and `Staged` stands in for the back end's `Program` and runs whichever is asked for.
+"""
+
+import contextlib
+import ctypes
+import functools
+import itertools
+import linecache
+import random
+import sys
+import traceback
+import warnings
+from collections import Counter
+from unittest import mock
+
+from backedge.backend import shared
+from backedge.backend.program import Program
+from backedge.ir.graph import Func
+from backedge.ir.verify import verify
+from backedge.passes import strip_mine
+from backedge.runtime.regions import Region, Version
+from tests import support
+
+MACHINE = "machine code"
+LAST = sys.maxsize  # The stage after all passes.
+NEVER = 1 << 60  # A countdown that no run finishes.
+
+_numbers = itertools.count()
+
+
+class Mismatch(AssertionError):
+    pass
+
+
+@contextlib.contextmanager
+def loaded(source):
+    file = f"<generated {next(_numbers)}>"
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    namespace = {"__name__": "generated"}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            exec(compile(source, file, "exec"), namespace)
+        yield namespace
+    finally:
+        del linecache.cache[file]
+
+
+def compare(source, thorough=False, on_reference=lambda: None):
+    """Raises `Mismatch`, or returns counts of what happened. `thorough` tries every combination."""
+    with loaded(source) as namespace:
+        comparison = Comparison(namespace, thorough)
+        on_reference()
+        with comparison.installed():
+            comparison.run()
+        return comparison.counts
+
+
+class Comparison:
+    def __init__(self, namespace, thorough):
+        self.namespace = namespace
+        self.thorough = thorough
+        self.options = options = namespace["OPTIONS"]
+        self.random = random.Random(options.get("seed", 0))
+        self.first_global = namespace.get("G")
+        self.calls, self.long_calls = namespace["CALLS"], namespace["LONG_CALLS"]
+        function = namespace["f"]
+        self.expected = {c: self.outcome(function, c) for c in self.calls + self.long_calls}
+        self.jitted = support.jit(function, options.get("threshold", 0), options.get("skip", ""))
+        self.counts = Counter()
+        self.history = {}  # For each function of the IR, (pass, copy) after each change.
+        self.regions = []
+        self.stage = LAST
+        self.countdown = ctypes.c_int64(NEVER)
+
+    def run(self):
+        """Earlier stages go first, so that a mismatch is blamed on the pass that made it."""
+        checks = {call: self.check(call, LAST, blames=False) for call in self.calls}
+        for stage in range(max(map(len, self.history.values()), default=0) - 1):
+            if self.thorough:
+                self.check_all(stage, self.calls, 12)
+            else:
+                call = self.random.choice(self.calls)
+                self.check(call, stage, self.random.randint(0, 2 * checks[call]))
+        self.check_all(LAST, self.calls, 12 if self.thorough else 1)
+        self.stage = MACHINE
+        for region in self.regions:
+            region.on_change()  # From now on, calls go through the native entry.
+        failures = (12 if self.thorough else 2) if self.options.get("sabotage") else 0
+        self.check_all(MACHINE, self.calls + self.long_calls, failures)
+
+    def check_all(self, stage, calls, failures):
+        for call in calls:
+            checks = self.check(call, stage)
+            for turn in self.random.sample(range(1, checks + 1), min(checks, failures)):
+                self.check(call, stage, turn)
+
+    def check(self, call, stage, failing=0, blames=True):
+        """Make the call, forcing check number `failing` to fail. Returns how many checks ran."""
+        self.stage = stage
+        self.countdown.value = failing or NEVER
+        actual, expected = self.outcome(self.jitted, call), self.expected[call]
+        self.counts["runs"] += 1
+        self.counts["forced failures"] += self.countdown.value <= 0
+        checks = NEVER - self.countdown.value
+        if actual != expected:
+            if not blames:
+                for earlier in range(max(map(len, self.history.values()), default=0)):
+                    self.check(call, earlier)
+            forced = f", failing check {failing}" if failing else ""
+            number = list(self.expected).index(call)
+            differences = [
+                f"  CPython:  {theirs}\n  Backedge: {ours}"
+                for theirs, ours in zip(expected, actual, strict=True)
+                if theirs != ours
+            ]
+            raise Mismatch("\n".join([f"{self.name(stage)}: call {number}{forced}", *differences]))
+        return checks
+
+    def name(self, stage):
+        if stage == MACHINE:
+            return stage
+        names = [at(history, stage)[0] for history in self.history.values()]
+        return f"after {names[0]}" if names else "before compiling"
+
+    def outcome(self, function, call):
+        self.namespace["G"] = self.first_global
+        args, frames = call(), None
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.resetwarnings()
+            warnings.simplefilter(self.options.get("warnings", "default"))
+            try:
+                result = "returned", support.describe(function(*args))
+            except Exception as error:
+                error.__traceback__ = error.__traceback__.tb_next
+                result, frames = ("raised", describe_error(error)), describe_locals(error)
+        shown = [(w.category, str(w.message), w.filename, w.lineno) for w in caught]
+        shown = shown if "warnings" in self.options else None
+        return result, frames, support.describe(args), support.describe(self.namespace["G"]), shown
+
+    @contextlib.contextmanager
+    def installed(self):
+        compile_region, record_exit = Region.compile, Version.record_exit
+
+        def may_compile():
+            return len(self.regions) < self.options.get("compilations", 1)
+
+        def compile_within_budget(region, *args):
+            if not may_compile():
+                return None
+            version = compile_region(region, *args)
+            if version is not None:
+                self.regions.append(region)
+                self.counts["compilations"] += 1
+                self.counts |= Counter(dict.fromkeys(version.compilation.passes, 1))
+            return version
+
+        def record_within_budget(version, *args):
+            if may_compile():  # Otherwise a version would be retired, with none to follow it.
+                record_exit(version, *args)
+
+        with contextlib.ExitStack() as stack:
+            patch = stack.enter_context
+            patch(mock.patch.object(Region, "compile", compile_within_budget))
+            patch(mock.patch.object(Version, "record_exit", record_within_budget))
+            patch(mock.patch.object(shared, "FUEL", self.options.get("fuel", shared.FUEL)))
+            if cost := self.options.get("strip"):
+                costs = dict.fromkeys(("STRIP_COST", "SHORT_STRIP_COST", "SHORT_LOOP_COST"), cost)
+                patch(mock.patch.multiple(strip_mine, MIN_STRIP=2, PREPAID_COST=4 * cost, **costs))
+            patch(
+                support.hooks(
+                    observe=self.observe,
+                    program=functools.partial(Staged, self),
+                    sabotage=self.countdown,
+                    raises_internal_errors=False,
+                )
+            )
+            patch(mock.patch.object(Region, "_report", lambda _, error: _reraise(error)))
+            yield
+
+    def observe(self, name, fn, changes):
+        if changes or name == "build":
+            verify(fn)
+            self.history.setdefault(fn, []).append((name, copy_func(fn)))
+
+
+class InternalError(BaseException):
+    """Passes through the program's own handlers."""
+
+
+def _reraise(error):
+    raise InternalError from error
+
+
+def at(history, stage):
+    return history[min(stage, len(history) - 1)]
+
+
+class Staged:
+    def __init__(self, comparison, funcs, resumes):
+        self.comparison, self.funcs, self.resumes = comparison, funcs, resumes
+
+    @functools.cached_property
+    def machine(self):
+        countdown = ctypes.addressof(self.comparison.countdown)
+        sabotage = countdown if self.comparison.options.get("sabotage") else None
+        try:
+            return Program(self.funcs, self.resumes, sabotage)
+        except Exception as error:
+            raise InternalError from error
+
+    def __getattr__(self, name):
+        stage, history = self.comparison.stage, self.comparison.history
+        if stage == MACHINE:
+            return getattr(self.machine, name)
+        copies = [at(history[fn], stage)[1] for fn in self.funcs]
+        return getattr(support.Interpreted(copies, self.resumes), name)
+
+
+def copy_func(fn):
+    """A copy that is good for interpreting only."""
+    new = Func(fn.name)
+    new.owns_params = fn.owns_params
+    blocks = {block: new.entry if block is fn.entry else new.new_block() for block in fn.blocks}
+    copies, work = {}, []
+
+    def copy(value):
+        if value not in copies:
+            copies[value] = new.new(value.op, (), value.ty, value.attr, None, value.origin)
+            work.append(value)
+        return copies[value]
+
+    new.params = [*map(copy, fn.params)]
+    for block, twin in blocks.items():
+        twin.preds, twin.succs = [blocks[b] for b in block.preds], [blocks[b] for b in block.succs]
+        twin.phis, twin.values = [*map(copy, block.phis)], [*map(copy, block.values)]
+        twin.terminator = copy(block.terminator)
+    for value in work:
+        twin = copies[value]
+        twin.args, twin.state = [*map(copy, value.args)], value.state and copy(value.state)
+        twin.block = blocks.get(value.block)
+    return new
+
+
+def describe_error(error):
+    described = support.describe_error(error)
+    if isinstance(error, UnboundLocalError) and sys.version_info < (3, 12):
+        # CPython 3.11 fuses two loads once code is warm, and then blames the first's columns.
+        cls, message, places, causes = described
+        return cls, message, [place[:3] for place in places], causes
+    return described
+
+
+def describe_locals(error):
+    return [
+        {name: support.describe(obj) for name, obj in frame.f_locals.items() if name[0] != "."}
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals["__name__"] == "generated"
+    ]

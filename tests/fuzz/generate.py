@@ -1,0 +1,241 @@
+"""Make a program from random choices.
+
+A program is the text of a module: a function `f`, its helpers, `CALLS` and `LONG_CALLS` (each item
+makes a tuple of arguments), and the `OPTIONS` to compile it under. So a failure is one file.
+"""
+
+import re
+import textwrap
+
+import numpy as np
+from hypothesis import strategies as st
+
+from backedge.passes.pipeline import NAMES
+from tests.fuzz import grammar
+
+HOLE = re.compile(r"\$([a-z]+)(\d?)")
+PARAMETERS = ("a", "b", "m", "ix", "n", "d", "k", "x", "y", "z", "c", "log")
+DTYPES = ["float64"] * 8 + ["int64"] * 5 + ["float32", "int32", "uint8", "int8", "uint64", "bool"]
+MAX_NESTING = 3
+MAX_EXPRESSION_DEPTH = 3
+# The length of a long call's arrays, by how deeply the loops nest. Vector loops need some dozens.
+LONG = {1: 75, 2: 19, 3: 9}
+
+
+def programs():
+    return st.randoms(use_true_random=False).map(generate)
+
+
+def generate(random):
+    writer = Writer(random)
+    body = writer.function_body()
+    names = set(re.findall(r"\w+", body))
+    parameters = [name for name in PARAMETERS if name in names]
+    arguments = Arguments(random, parameters)
+    calls = [arguments.call(random.choice(sizes)) for sizes in ((4, 5), (3, 6), (0, 1, 2, 4))]
+    return "\n".join(
+        [
+            "import math\nimport numpy as np\nfrom tests.fuzz.generate import array",
+            *[text for name, text in grammar.DEFINITIONS.items() if name in names],
+            f"def f({', '.join(parameters)}):\n{textwrap.indent(body, '    ')}",
+            "CALLS = [\n    " + ",\n    ".join(calls) + ",\n]",
+            f"LONG_CALLS = [{arguments.call(LONG[writer.deepest])}]",
+            f"OPTIONS = {options(random)}\n",
+        ]
+    )
+
+
+def options(random):
+    chosen = {"seed": random.randrange(1000)}
+    for name, chance, values in (
+        ("threshold", 0.2, (1, 2, 3, 5, 9)),
+        ("warnings", 0.2, ("error", "always")),
+        ("strip", 0.25, (64, 128, 256)),
+        ("fuel", 0.25, (1, 50, 400)),
+        ("compilations", 0.15, (2, 2, 3)),
+        ("sabotage", 0.6, (True,)),
+    ):
+        if random.random() > 1 - chance:
+            chosen[name] = random.choice(values)
+    if random.random() > 0.8:
+        chosen["skip"] = ",".join(random.sample(NAMES, random.choice((1, 1, 2, 4, 8))))
+    return chosen
+
+
+class Writer:
+    def __init__(self, random):
+        self.random = random
+        self.statements_left = random.choice((1, 2, 2, 3, 3, 4, 6))
+        self.counters = []  # Of the loops around the place being written.
+        self.nesting = 0
+        self.deepest = 1
+        self.may_continue = False
+        self.expression_depth = 0
+        self.max_expression_depth = random.randint(1, MAX_EXPRESSION_DEPTH)
+
+    def pick(self, rows):
+        ticket = self.random.randrange(sum(weight for weight, _ in rows))
+        for weight, text in rows:
+            ticket -= weight
+            if ticket < 0:
+                return text
+
+    def function_body(self):
+        text = self.fill(self.pick(grammar.AROUND))
+        names = set(re.findall(r"\w+", text))
+        used = [name for name in grammar.STARTS if name in names]
+        starts = [
+            f"{name} = {self.pick(grammar.STARTS[name])}"
+            for name in used
+            if self.random.random() < 0.96
+        ]
+        results = [name for name in used if self.random.random() < 0.8]
+        results += [name for name in ("i", "j") if name in names and self.random.random() > 0.8]
+        end = "return ({})" if self.random.random() < 0.9 else "raise ValueError({})"
+        declarations = ["global G"] if "G" in names else []
+        return "\n".join([*declarations, *starts, text, end.format(", ".join(results))])
+
+    def fill(self, production, new=None):
+        bound = {}
+
+        def fill_hole(match):
+            name, digit = match.groups()
+            if name == "new":
+                return new
+            if digit and match[0] in bound:
+                return bound[match[0]]
+            if new and name in ("body", "steps", "simple"):
+                text = self.inside_loop(name, production, new)
+            else:
+                text = self.expand(name)
+            bound[match[0]] = text
+            return text
+
+        lines = []
+        for line in production.split("\n"):
+            indent = line[: len(line) - len(line.lstrip())]
+            lines.append(HOLE.sub(fill_hole, line).replace("\n", "\n" + indent))
+        return "\n".join(lines)
+
+    def inside_loop(self, name, production, counter):
+        outside = self.counters, self.may_continue
+        if re.search(r"(?<!\w)\$new", production):
+            self.counters = [*self.counters, counter]
+        self.may_continue = name == "body"
+        text = self.expand("simple" if name == "simple" else "body")
+        self.counters, self.may_continue = outside
+        return text
+
+    def expand(self, name):
+        if name in grammar.EXPRESSIONS:
+            return self.expression(name)
+        return getattr(self, f"write_{name}")()
+
+    def expression(self, name):
+        rows = grammar.EXPRESSIONS[name]
+        nests = name in ("int", "float", "cond", "index")
+        is_deep = self.expression_depth >= self.max_expression_depth
+        production = rows[0][1] if nests and is_deep else self.pick(rows)
+        self.expression_depth += nests
+        text = self.fill(production)
+        self.expression_depth -= nests
+        return text
+
+    def write_i(self):
+        return self.random.choice(self.counters[-1:] * 2 + self.counters or ["0", "d"])
+
+    def write_outer(self):
+        return self.write_i() if self.counters else "n"
+
+    def write_body(self):
+        statements = [self.write_statement()]
+        while self.statements_left > 0 and self.random.random() > 0.4:
+            statements.append(self.write_statement())
+        return "\n".join(statements)
+
+    def write_statement(self):
+        self.statements_left -= 1
+        roll = self.random.random()
+        if roll > 0.85 and self.statements_left >= 0 and self.nesting < MAX_NESTING:
+            return self.write_loop()
+        if roll > 0.55 and self.statements_left >= 0:
+            return self.fill(self.pick(grammar.COMPOUND))
+        return self.write_simple()
+
+    def write_simple(self):
+        return self.fill(self.pick(grammar.SIMPLE))
+
+    def write_loop(self):
+        self.nesting += 1
+        self.deepest = max(self.deepest, self.nesting)
+        text = self.fill(self.pick(grammar.LOOPS), new="ijl"[self.nesting - 1])
+        self.nesting -= 1
+        return text
+
+    def write_leave(self):
+        ways = ["return $num", "raise ValueError($num)"]
+        ways += ["break"] * 3 * bool(self.nesting) + ["continue"] * 2 * self.may_continue
+        return self.fill(self.random.choice(ways))
+
+
+class Arguments:
+    """The types are chosen once, so that most calls run the same compiled code."""
+
+    def __init__(self, random, parameters):
+        self.random = random
+        self.parameters = parameters
+        main = random.choice(DTYPES)
+        self.dtypes = {
+            name: main if random.random() < 0.7 else random.choice(DTYPES) for name in "abmz"
+        }
+        self.steps = {name: random.choice((1, 1, 1, 1, 1, 2, -1)) for name in "abm"}
+        self.shares = "a" in parameters and self.dtypes["a"] == self.dtypes["b"]
+
+    def call(self, size):
+        return f"lambda: ({''.join(self.argument(name, size) + ', ' for name in self.parameters)})"
+
+    def argument(self, name, size):
+        choice, roll = self.random.choice, self.random.random()
+        if name == "a":
+            return f"(base := {self.array(name, size + 2)})[1:-1]"
+        if name == "b" and self.shares and roll > 0.6:
+            return f"base[{choice(('1:-1', '2:', ':-2', ':', '1:', '::-1'))}]"
+        if name == "b":
+            return self.array(name, max(0, size + choice((0, 0, 0, 1, 3, -1))))
+        if name == "m":
+            return self.array(name, (size + choice((0, 0, 1)), size + choice((0, 0, 2))))
+        if name == "ix":
+            return f"array('int64', {size}, {self.random.randrange(99)}) % {size + 1} - 1"
+        if name == "n":
+            return str(size + choice((0, 0, 0, 0, -1, -1, -2, 1)))
+        if name == "d":
+            return choice(("1", "0", "1", "2", "-1", "-2", "3"))
+        if name == "k":
+            fitting = [edge for edge in grammar.EDGES.split() if -(2**63) <= eval(edge) < 2**63]
+            edges = fitting if roll < 0.95 else grammar.EDGES.split()
+            return choice(("7", "-5", "1000")) if roll < 0.4 else choice(edges)
+        if name in "xy":
+            return choice((grammar.FLOATS if roll < 0.8 else grammar.SPECIALS).split())
+        if name == "z":
+            return f"array({self.dtypes[name]!r}, 1, {self.random.randrange(99)})[0]"
+        return choice(("False", "True")) if name == "c" else "[]"
+
+    def array(self, name, shape):
+        step = f", {self.steps[name]}" * (self.steps[name] != 1)
+        return f"array({self.dtypes[name]!r}, {shape}, {self.random.randrange(99)}{step})"
+
+
+def array(dtype, shape, seed, step=1):
+    """Small numbers, and for every fourth seed some extreme ones. `step` is the inner stride."""
+    dtype = np.dtype(dtype)
+    *rows, length = shape if isinstance(shape, tuple) else (shape,)
+    count = length * abs(step) * (rows[0] if rows else 1)
+    numbers = (np.arange(count) * (2 * seed + 7) + seed) ** 2 % 23 - 7
+    items = numbers * 0.3 if dtype.kind == "f" else numbers % 3 if dtype.kind == "b" else numbers
+    items = items.astype(dtype)
+    if seed % 4 == 3 and dtype.kind != "b":
+        limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+        extremes = [limits.max, limits.min] + [np.nan, np.inf, -0.0] * (dtype.kind == "f")
+        for turn, at in enumerate(range(seed % 3, count, 3)):
+            items[at] = extremes[(seed + turn) % len(extremes)]
+    return items.reshape(*rows, length * abs(step))[..., ::step]
