@@ -97,7 +97,7 @@ def test_s3_the_hot_path_allocates_nothing():
                 raise ValueError(p)
 
     gone, trace = sunk(f, (GOOD, 0.5), (BAD, 0.5), (GOOD[:0], 0.5), op="new.list")
-    assert gone and not ops_in(trace.final, "release", depth=1)
+    assert gone and not ops_in(trace.final, "box", "release", depth=1)
     assert "new.list" in recipes(trace.final)
 
 

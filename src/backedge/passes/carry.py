@@ -26,7 +26,7 @@ from collections.abc import Callable, Container, Hashable
 from typing import NamedTuple
 
 from backedge.analysis.aliasing import Addresses, content, may_overlap
-from backedge.analysis.forms import Form
+from backedge.analysis.forms import OPERATIONS, WRAPPING, Form
 from backedge.analysis.induction import Counter, counter
 from backedge.analysis.loops import Loop, canonical_loops
 from backedge.analysis.states import state_at_end
@@ -86,8 +86,9 @@ def copy_across_edge(
 
     def copy(value: Value) -> Value:
         if value not in incoming and value.block in region:
-            args = map(copy, value.args)
-            incoming[value] = at.emit(value.op, *args, ty=value.ty, attr=value.attr)
+            # Ahead of its conditions, an exact op may wrap.
+            op = WRAPPING[OPERATIONS[value.op]] if value.op in OPERATIONS else value.op
+            incoming[value] = at.emit(op, *map(copy, value.args), ty=value.ty, attr=value.attr)
         return incoming.get(value, value)
 
     return copy(value)
@@ -192,9 +193,7 @@ class _Plan:
         for load in self.certain:
             if load.op is ops.LOAD and self._is_known(load.args[0]):
                 access = self.accesses[load]
-                if all(
-                    atom in updates or not loop.defines(atom) for atom in access.address.atoms()
-                ):
+                if all(atom in updates for atom in filter(loop.defines, access.address.atoms())):
                     source = last.get(self.addresses.across_edge(access, updates).key)
                     if source is not None:
                         pairs.append((load, source))

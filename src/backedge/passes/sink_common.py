@@ -184,7 +184,8 @@ def _commit(join: Block, rows: list[_Row]) -> None:
                 phi = join.add_phi(column[0].ty, column, kept.origin) if varies else column[0]
                 merged[column] = phi
         # What only some arms knew (no overflow, no overlap) does not hold for all.
-        op = kept.op if all(other.op is kept.op for other in others) else _plain(kept.op)
+        sure = all(value.op is kept.op and not value.origin.hoisted for value in row.values)
+        op = kept.op if sure else _plain(kept.op)
         attr = kept.attr if all(other.attr == kept.attr for other in others) else None
         kept.become(op, [merged[column] for column in row.operands], attr)
         kept.move_to(join, index)
