@@ -1,7 +1,11 @@
 import os
 
+import pytest
+
+from backedge.frontend import build
 from backedge.ir.verify import verify
 from backedge.passes.cloner import Cloner
+from backedge.runtime import units
 from backedge.runtime.compiler import Hooks
 
 for name in [name for name in os.environ if name.startswith("BACKEDGE_")]:
@@ -10,3 +14,10 @@ for name in [name for name in os.environ if name.startswith("BACKEDGE_")]:
 Hooks.raises_internal_errors = True
 Hooks.observe = lambda name, fn, changes: verify(fn)
 Cloner.verifying = True
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """Compile whichever loop is running at the threshold, whether or not that would gain."""
+    monkeypatch.setattr(units, "_PATIENCE", 0)
+    monkeypatch.setattr(build, "_OPERATIONS_PER_CALLOUT", 0)

@@ -17,7 +17,10 @@ import ctypes
 import itertools
 import math
 import os
+import pathlib
 import struct
+import subprocess
+import sys
 import traceback
 import warnings
 from collections import Counter
@@ -248,3 +251,14 @@ class Interpreted(Host):
 
     def class_version(self, cls):
         return layout.class_version(cls)
+
+
+def run_python(*arguments, **variables):
+    """What another process of this Python prints."""
+    source = str(pathlib.Path(backedge.__file__).parents[1])
+    environment = os.environ | {"PYTHONPATH": source, "MYPYPATH": source} | variables
+    done = subprocess.run(
+        [sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()

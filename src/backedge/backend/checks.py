@@ -100,21 +100,10 @@ def _require_class(w: W, v: Value, obj: str, cls: type) -> None:
 
 def _check_array(w: W, v: Value, obj: str) -> str:
     scalar, rank, unit = v.attr
-    cls = scalar_class(scalar)
-    _require_class(w, v, obj, scalar_class("np.ndarray"))
-    descr = w.load("ptr", obj, layout.ARRAY_DESCR)
-    w.require_all(
-        w.equal(w.load("i32", obj, layout.ARRAY_RANK), rank, "i32"),
-        w.equal(w.load("ptr", descr, layout.DESCR_CLASS), w.module.obj(cls)),
-        w.differs(w.load("i8", descr, layout.DESCR_BYTE_ORDER), layout.SWAPPED, "i8"),
-    )
-    dims = w.load("ptr", obj, layout.ARRAY_DIMS)
-    tests = [
-        w.let(f"icmp ule i64 {w.load('i64', dims, 8 * n)}, {ops.MAX_DIM}") for n in range(rank)
-    ]
-    if unit:
-        tests.append(w.equal(w.load("i64", dims, 16 * rank - 8), cls().itemsize, "i64"))
-    w.require_all(*tests)
+    classes = scalar_class("np.ndarray"), scalar_class(scalar)
+    stride = classes[1]().itemsize if unit else 0
+    args = [f"ptr {w.module.obj(cls)}" for cls in classes] + [f"i64 {rank}", f"i64 {stride}"]
+    w.require(support.call(w, "i1", "is_array", f"ptr {obj}", *args, attributes="memory(read)"))
     return obj
 
 

@@ -11,14 +11,16 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from backedge.analysis.loops import loops
 from backedge.backend import arithmetic, checks, layout, shared, support
 from backedge.backend.llvm_text import Module, Writer, number, type_name
 from backedge.backend.refcounts import Ownership
+from backedge.backend.spills import Spills
 from backedge.ir import ops
 from backedge.ir.edit import reverse_postorder
 from backedge.ir.graph import Block, Func, Value
 from backedge.ir.semantics import REJECT, UNBOXED
-from backedge.ir.types import I128, OBJ
+from backedge.ir.types import OBJ
 
 _LOWERINGS = {**arithmetic.LOWERINGS, **checks.LOWERINGS}
 _ATTRIBUTES = 'nounwind "prefer-vector-width"="512"'
@@ -28,8 +30,8 @@ class Exit(NamedTuple):
     """What the runtime needs to read a packet. See `support._leave`."""
 
     at: Value
-    numbers: list[Value]
-    objects: list[Value]
+    values: list[Value]
+    spills: Spills
 
 
 class Linkage(NamedTuple):
@@ -69,6 +71,7 @@ class FunctionWriter(Writer):
         phi_lines = {}
         for block in blocks:
             self.start(str(block))
+            self.is_hot = self.fn.name != "region" or loops(self.fn).depth(block) > 0
             for phi in block.phis:
                 self._names[phi] = f"%v{phi.id}"
                 phi_lines[phi] = len(self.lines)
@@ -80,12 +83,15 @@ class FunctionWriter(Writer):
             pairs = zip(phi.home.preds, phi.args, strict=True)
             inputs = [f"[{self.operand(a)}, %{self._edge_labels[p, phi.home]}]" for p, a in pairs]
             self.lines[line] = f"  %v{phi.id} = phi {type_name(phi.ty)} {', '.join(inputs)}"
+        self.is_hot = False
         self._write_exits()
         params = [f"{type_name(param.ty)} {self._names[param]}" for param in self.fn.params]
         allocas = f"  %scratch = alloca [{self._scratch} x i64], align 16\n"
         allocas += "  %fuel = alloca i64\n  %result = alloca i64\n"
         head = f'internal {{ptr, i64}} @"{self.fn.name}"({", ".join(["ptr %thread", *params])})'
-        self.define(f"{head} {_ATTRIBUTES}", allocas)
+        # Inlined into its entry, a large function would go through LLVM's passes twice.
+        inlining = "noinline" * bool(loops(self.fn).inner_first and self.fn.name == "region")
+        self.define(f"{head} {inlining} {_ATTRIBUTES}", allocas)
 
     def operand(self, value: Value) -> str:
         if value.block is not None:
@@ -197,11 +203,6 @@ class FunctionWriter(Writer):
         """Leave through the current op's state unless the condition holds."""
         self.unless(condition, self._way_out())
 
-    def require_all(self, first: str, *others: str) -> None:
-        for other in others:
-            first = self.let(f"and i1 {first}, {other}")
-        self.require(first)
-
     def _way_out(self) -> str:
         at = self._current
         assert at.state is not None
@@ -212,57 +213,40 @@ class FunctionWriter(Writer):
         return label
 
     def _write_exits(self) -> None:
-        packets = []
-        for (_, owned, raising), (label, arrivals) in self._ways_out.items():
-            self.start(label)
-            dropped = [self.operand(value) for value in self.ownership.values(owned)]
-            if _rejects(arrivals[0][0]):
+        ways = []
+        for (state, owned, raising), (label, arrivals) in self._ways_out.items():
+            dropped = list(self.ownership.values(owned))
+            if state.attr == REJECT:
+                self.start(label)
                 self._reject(dropped)
             else:
-                packets.append(f"[{self._pack(arrivals, dropped, raising)}, %{label}]")
-                self.do("br label %depart")
-        if packets:
-            self.start("depart")
-            packet = self.let(f"phi ptr {', '.join(packets)}")
-            self._count_frame(-1)
-            self.unless(self.differs(packet, "null"), "no_memory")
-            result = self.call(
-                "ptr", "PyObject_CallOneArg", "ptr " + self.module.obj(self.resume), f"ptr {packet}"
-            )
-            self.call("void", "Py_DecRef", f"ptr {packet}")
-            self._return_pair(result)
-            self.start("no_memory")
-            self._return_pair("null")
+                ways.append((label, arrivals, state.inputs(), dropped, raising))
+        if not ways:
+            return
+        spills = Spills(self.fn.name, [values + dropped for _, _, values, dropped, _ in ways])
+        spills.define(self.module)
+        exits, packets = self.linkage.exits, []
+        for label, arrivals, values, dropped, raising in ways:
+            self.start(label)
+            numbers = [f"[{n}, %{source}]" for n, (_, source) in enumerate(arrivals, len(exits))]
+            exits += [Exit(at, values, spills) for at, _ in arrivals]
+            head = self.let(f"phi i64 {', '.join(numbers)}"), self.load("i64", self.fuel)
+            packets.append(f"[{spills.call(self, head, values, dropped, raising)}, %{label}]")
+            self.do("br label %depart")
+        self.start("depart")
+        packet = self.let(f"phi ptr {', '.join(packets)}")
+        self._count_frame(-1)
+        resume = f"ptr {self.module.obj(self.resume)}"
+        self._return_pair(support.call(self, "ptr", "depart", resume, f"ptr {packet}"))
 
-    def _reject(self, dropped: list[str]) -> None:
+    def _reject(self, dropped: list[Value]) -> None:
         self.call("void", "PyErr_Clear")
-        for obj in dropped:
-            self.call("void", "Py_DecRef", f"ptr {obj}")
+        for value in dropped:
+            self.decref(self.operand(value))
         rejected = self.module.obj(shared.REJECTED)
-        self.call("void", "Py_IncRef", f"ptr {rejected}")
+        self.incref(rejected)
         self._count_frame(-1)
         self._return_pair(rejected)
-
-    def _pack(self, arrivals: list[tuple[Value, str]], dropped: list[str], raising: bool) -> str:
-        state, exits = arrivals[0][0].state, self.linkage.exits
-        assert state is not None
-        leaves = state.inputs()
-        numbers = [value for value in leaves if value.ty is not OBJ]
-        objects = [value for value in leaves if value.ty is OBJ]
-        reasons = [f"[{len(exits) + n}, %{label}]" for n, (_, label) in enumerate(arrivals)]
-        exits += [Exit(at, numbers, objects) for at, _ in arrivals]
-        items = [("i64 " + self.let(f"phi i64 {', '.join(reasons)}"), 1)]
-        items.append(("i64 " + self.load("i64", self.fuel), 1))
-        items += [(f"{type_name(v.ty)} {self.operand(v)}", 1 + (v.ty is I128)) for v in numbers]
-        raw_words = sum(words for _, words in items)
-        items += [(f"ptr {obj}", 1) for obj in (*map(self.operand, objects), *dropped)]
-        offset = 0
-        for item, words in items:  # Volatile, so that LLVM spends no time on them.
-            self.do(f"store volatile {item}, ptr {self.at('%scratch', 8 * offset)}, align 8")
-            offset += words
-        counts = [f"i64 {count}" for count in (raw_words, len(objects), len(dropped))]
-        args = f"ptr {self.scratch(offset)}", *counts, f"i1 {int(raising)}"
-        return support.call(self, "ptr", "leave", *args, attributes="cold nomerge")
 
 
 def _rejects(value: Value) -> bool:

@@ -128,6 +128,7 @@ class Writer:
         self.module = module
         self.lines: list[str] = []
         self.label = "start"
+        self.is_hot = False  # Whether speed here is worth more code.
         self._count = 0
 
     def fresh(self, prefix: str = "%t") -> str:
@@ -188,13 +189,17 @@ class Writer:
         return ""
 
     def incref(self, obj: str) -> None:
-        if obj != "null":
-            self.module.count_references()
-            self.do(f"call void @incref(ptr {obj})")
+        self._count_reference("@incref", "Py_IncRef", obj)
 
     def decref(self, obj: str) -> None:
-        self.module.count_references()
-        self.do(f"call void @decref(ptr {obj})")
+        self._count_reference("@decref", "Py_DecRef", obj)
+
+    def _count_reference(self, inline: str, function: str, obj: str) -> None:
+        if obj != "null" and self.is_hot:
+            self.module.count_references()
+            self.invoke("void", inline, f"ptr {obj}")
+        elif obj != "null":
+            self.call("void", function, f"ptr {obj}")
 
     def define(self, head: str, allocas: str = "") -> None:
         body = "\n".join(self.lines)

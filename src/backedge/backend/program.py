@@ -13,11 +13,12 @@ from backedge.analysis.loops import loops
 from backedge.backend import layout, llvm, shared
 from backedge.backend.function import Exit, FunctionWriter, Linkage
 from backedge.backend.llvm_text import Module, Writer, type_name
+from backedge.backend.spills import Spills, size_of
 from backedge.ir import ops
 from backedge.ir.graph import Func, Value
 from backedge.ir.interpreter import Departure, read_frames
 from backedge.ir.semantics import NULL
-from backedge.ir.types import F32, I1, I128, OBJ, PTR, Ty
+from backedge.ir.types import F32, OBJ, Ty
 
 _METH_FASTCALL = 0x80
 
@@ -75,14 +76,10 @@ class Program:
     def departure(self, packet: list[Any]) -> tuple[Departure, int]:
         """How the code left, and how much fuel it had spent since its last poll."""
         raw, error, *objects = packet
-        number, fuel = struct.unpack_from("qq", raw)
-        at, numbers, object_values = self._exits[number]
-        known = dict(zip(object_values, objects, strict=True))
-        offset = 16
-        for value in numbers:
-            known[value] = _from_bytes(value.ty, raw, offset)
-            offset += _size(value.ty)
-        return Departure(at, read_frames(at, known), error), shared.FUEL - fuel
+        number, fuel = Spills.read_head(raw)
+        at, values, spills = self._exits[number]
+        frames = read_frames(at, spills.read(values, raw, objects))
+        return Departure(at, frames, error), shared.FUEL - fuel
 
 
 def lower(
@@ -107,23 +104,11 @@ def level_for(funcs: Sequence[Func]) -> int:
     return 3 if len(funcs) > 1 or loops(funcs[0]).inner_first else 1
 
 
-def _size(ty: Ty) -> int:
-    return 16 if ty is I128 else 8
-
-
 def _to_bytes(ty: Ty, part: Any) -> bytes:
     if ty.is_float:
         return struct.pack("f4x" if ty is F32 else "d", part)
     number = (0 if part is NULL else id(part)) if ty is OBJ else part
-    return int(number).to_bytes(_size(ty), sys.byteorder, signed=number < 0)
-
-
-def _from_bytes(ty: Ty, raw: bytes, offset: int) -> Any:
-    if ty.is_float:
-        return struct.unpack_from("f" if ty is F32 else "d", raw, offset)[0]
-    if ty is I1:
-        return raw[offset] & 1
-    return int.from_bytes(raw[offset : offset + ty.bits // 8], sys.byteorder, signed=ty is not PTR)
+    return int(number).to_bytes(size_of(ty), sys.byteorder, signed=number < 0)
 
 
 def _write_entry(w: Writer, fn: Func) -> None:
@@ -133,7 +118,7 @@ def _write_entry(w: Writer, fn: Func) -> None:
         for param in fn.params:
             ty = type_name(param.ty)
             part = w.let(f"load {ty}, ptr {w.at(raw, offset)}, align 8")
-            offset += _size(param.ty)
+            offset += size_of(param.ty)
             args.append(f"{ty} {part}")
             if param.ty is OBJ:
                 w.call("void", "Py_IncRef", f"ptr {part}")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from backedge.backend import layout, llvm, shared
 from backedge.backend.llvm_text import Module, Writer
-from backedge.ir.semantics import NULL
+from backedge.ir.semantics import MAX_DIM, NULL
 
 _ARGUMENTS_OFFSET = 1 << 63  # A flag in a vectorcall's count.
 
@@ -152,6 +152,36 @@ def _leave(w: Writer) -> None:
     _drop(w, packet)
     w.do("ret ptr null")
     w.define("ptr @leave(ptr %buffer, i64 %words, i64 %objects, i64 %owned, i1 %raising)")
+
+
+def _depart(w: Writer) -> None:
+    w.unless(w.differs("%packet", "null"), "no_memory")
+    result = w.call("ptr", "PyObject_CallOneArg", "ptr %resume", "ptr %packet")
+    _drop(w, "%packet")
+    w.do(f"ret ptr {result}")
+    w.start("no_memory")
+    w.do("ret ptr null")
+    w.define("ptr @depart(ptr %resume, ptr %packet)")
+
+
+def _is_array(w: Writer) -> None:
+    """`stride` is what the last one must be, or 0 for any."""
+    w.unless(w.differs("%obj", "null"), "no")
+    w.unless(w.equal(w.load("ptr", "%obj", layout.OB_TYPE), "%array"), "no")
+    descr = w.load("ptr", "%obj", layout.ARRAY_DESCR)
+    rank = w.let(f"zext i32 {w.load('i32', '%obj', layout.ARRAY_RANK)} to i64")
+    w.unless(w.equal(rank, "%rank", "i64"), "no")
+    w.unless(w.equal(w.load("ptr", descr, layout.DESCR_CLASS), "%scalar"), "no")
+    w.unless(w.differs(w.load("i8", descr, layout.DESCR_BYTE_ORDER), layout.SWAPPED, "i8"), "no")
+    dims = w.load("ptr", "%obj", layout.ARRAY_DIMS)
+    with _repeat(w, "%rank") as offset:
+        w.unless(w.let(f"icmp ule i64 {w.load('i64', dims, offset)}, {MAX_DIM}"), "no")
+    last = w.load("i64", w.at(dims, w.let("shl i64 %rank, 4")), -8)
+    suits = w.equal("%stride", 0, "i64"), w.equal("%stride", last, "i64")
+    w.do("ret i1 " + w.let(f"or i1 {', '.join(suits)}"))
+    w.start("no")
+    w.do("ret i1 false")
+    w.define("i1 @is_array(ptr %obj, ptr %array, ptr %scalar, i64 %rank, i64 %stride)")
 
 
 def _append(w: Writer, items: str, obj: str) -> None:
@@ -361,18 +391,10 @@ def _poll(w: Writer) -> None:
 def library() -> llvm.Library:
     module = Module()
     module.addresses["memcmp"] = layout.c_library_address("memcmp")
-    for routine in (
-        _entry,
-        _leave,
-        _lookup,
-        _attribute,
-        _error_mode,
-        _note_object,
-        _snapshot,
-        _poll,
-    ):
+    exported = _entry, _leave, _depart, _is_array, _lookup, _attribute, _error_mode, _poll
+    for routine in (*exported, _note_object, _snapshot):
         routine(Writer(module))
-    return llvm.Library(module, ["entry", "leave", "lookup", "attribute", "error_mode", "poll"], 0)
+    return llvm.Library(module, [routine.__name__[1:] for routine in exported], 0)
 
 
 def call(w: Writer, result: str, name: str, *args: str, attributes: str = "") -> str:

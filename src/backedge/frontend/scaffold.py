@@ -100,16 +100,19 @@ def compile_in_scope(
     arguments: ast.arguments,
     body: list[ast.stmt],
     given_cells: Sequence[str] = (),
+    free: Sequence[str] = (),
     helpers: Sequence[str] = (),
 ) -> CodeType:
-    """The code of `def f(arguments): body`. The parameters in `given_cells` arrive as cells."""
+    """The code of `def f(arguments): body`. The parameters in `given_cells` arrive as cells.
+
+    `free` are the function's free variables, if the body may name them.
+    """
     code = scope.code
-    free = [name for name in scope.free if name not in given_cells]
     prologue: list[ast.stmt] = []
     if scope.globals:
         prologue.append(ast.Global(list(scope.globals)))
     if free:
-        prologue.append(ast.Nonlocal(free))
+        prologue.append(ast.Nonlocal(list(free)))
     # Dead code, which keeps every variable the kind that it is in the original.
     taken = {arg.arg for arg in (*arguments.posonlyargs, *arguments.args)}
     variables = [name for name in (*scope.locals, *scope.cells) if name not in taken]

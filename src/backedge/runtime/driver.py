@@ -16,7 +16,7 @@ from backedge.backend import shared
 from backedge.frontend import scaffold
 from backedge.frontend.region import PACKED, Frame
 from backedge.frontend.tree import Loop, Next, Node, Position, Step
-from backedge.frontend.types import OBJECT, UNBOUND, Type, join
+from backedge.frontend.types import OBJECT, UNBOUND, Scalar, Type, join, unboxed
 from backedge.ir.graph import Func
 from backedge.ir.interpreter import Departure
 from backedge.runtime import host, values, variants
@@ -224,6 +224,11 @@ def _entry_types(region: Region, live: Variables) -> dict[str, Type]:
     types = {name: values.live_type(obj) for name, obj in live.items()}
     scope = region.unit.definition.scope
     types.update(dict.fromkeys((*scope.cells, *scope.free), OBJECT))
+    loops = [node for node in (region.start, *region.start.ancestors()) if isinstance(node, Loop)]
+    for name in {name for loop in loops[-1:] for node in loop.walk() for name in node.writes()}:
+        # Carrying a float's box round a loop costs, and only a NaN's can matter.
+        if name in types and isinstance(unboxed(types[name]), Scalar) and live[name] == live[name]:
+            types[name] = unboxed(types[name])
     for name in _set_before_read(region.start):
         if name in scope.locals:
             earlier = region.versions[0].compilation.variables[name] if region.versions else UNBOUND

@@ -137,7 +137,7 @@ def live_type(obj: Any) -> Type:
     return Known(obj) if obj is UNBOUND else type_of(obj)
 
 
-def flatten(obj: Any, type_: Type) -> list[Any] | None:
+def flatten(obj: Any, type_: Type, has_box: bool = False) -> list[Any] | None:
     """The parts of an object as this type, or None if the type does not hold it."""
     if isinstance(type_, Known):
         return [] if obj is type_.obj else None
@@ -153,6 +153,8 @@ def flatten(obj: Any, type_: Type) -> list[Any] | None:
         return [obj] if fits and (getattr(actual, "unit") or not type_.unit) else None  # noqa: B009
     assert isinstance(type_, Scalar)
     if actual is not type_ and (actual, type_) != (INT, WIDE):
+        return None
+    if type_.code == "f" and obj != obj and not has_box:
         return None
     if type_.code in "fc":
         return [float(obj.real), float(obj.imag)][: len(type_.parts)]
@@ -187,7 +189,7 @@ def _flatten_compound(obj: Any, type_: Compound) -> list[Any] | None:
         return None
     parts: list[Any] = []
     for item, item_type in zip(items, type_.items, strict=True):
-        found = [item] if item_type is BOX else flatten(item, item_type)
+        found = [item] if item_type is BOX else flatten(item, item_type, type_.form == "boxed")
         if found is None:
             return None
         parts += found

@@ -105,7 +105,7 @@ class _Writer:
         start = [*prologue, assign(_LEAVING, ast.Constant(False))]
         scope = self.definition.scope
         return scaffold.compile_in_scope(
-            scope, arguments, start + self._clearing(body, 0), cells, HOOKS
+            scope, arguments, start + self._clearing(body, 0), cells, scope.free, HOOKS
         )
 
     def _clearing(self, body: list[ast.stmt], depth: int) -> list[ast.stmt]:
@@ -120,7 +120,12 @@ class _Writer:
         result = ast.Call(self.definition.scope.position.place(ast.Call(pop, [], [])), [], [])
         if not isinstance(node, Step) or len(node.targets) != 1:
             return [position.place(ast.Expr(result))]
-        return [position.place(assign(node.targets[0], result)), *self._after(node)]
+        dead = [name for name in node.kills if name not in node.targets]
+        return [
+            position.place(assign(node.targets[0], result)),
+            *_clear(dead),
+            *self._profile(node),
+        ]
 
     def rest(
         self, node: Node, first: list[ast.stmt], done: bool, pending: dict[int, str]
@@ -201,10 +206,12 @@ class _Writer:
                     ast.IfExp(routed, call(".deep", callee), callee)
                 )
             python = assign(step.targets[0], invocation)
-        return [python, *self._after(step)]
+        # Not `= None`: CPython 3.11 fuses a store with the next load, and blames the wrong line.
+        dead = [ast.Name(name, ast.Del()) for name in step.kills if name not in step.targets]
+        return [python, *[ast.Delete([name]) for name in dead], *self._profile(step)]
 
-    def _after(self, step: Step) -> list[ast.stmt]:
-        statements = _clear([name for name in step.kills if name not in step.targets])
+    def _profile(self, step: Step) -> list[ast.stmt]:
+        statements = []
         if step.kind not in _UNPROFILED:
             single = len(step.targets) == 1 and step.kind != "unpack"
             for index, name in enumerate(step.targets):
