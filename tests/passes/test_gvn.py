@@ -97,3 +97,10 @@ def test_what_a_branch_says_about_a_guard(test, side, guard, stays):
 def test_a_guard_decides_a_branch():
     above = "%p: i1 = lt %x, %y\n%q: i1 = ne %x, i64 1\n%both: i1 = and %p, %q\nguard %both [%s]"
     assert not named(after(gvn, diamond(above), *CALLS), "branch")
+
+
+@pytest.mark.parametrize(("side", "stays"), [("above", False), ("left", True)])
+def test_an_object_that_has_passed_a_check_is_not_null(side, stays):
+    lines = {"above": lookup("a"), "below": "%n: i1 = is %a, obj <null>\nguard %n [%s]"}
+    lines[side] = lines.get(side, "") + "\n%u: f64 = unbox %a {'float'} [%s]"
+    assert bool(named(after(gvn, diamond(**lines)), "is")) == stays

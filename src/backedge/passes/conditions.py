@@ -8,11 +8,14 @@ from backedge.analysis.induction import OPPOSITE, strip_negations
 from backedge.ir import ops
 from backedge.ir.dominators import Dominators
 from backedge.ir.graph import Block, Value
+from backedge.ir.semantics import NULL
 
 
 def _question(test: Value) -> tuple[Hashable, bool]:
     """A key that is shared by a condition and its opposite, and whether this is the opposite."""
     test, holds = strip_negations(test, True)
+    if test.op is ops.IS and test.args[1].op is ops.CONST and test.args[1].attr is NULL:
+        return (ops.IS, test.args[0]), not holds
     if test.op not in OPPOSITE:
         return test, not holds
     op, (a, b) = test.op, test.args
@@ -45,20 +48,25 @@ class Conditions:
         work = [test]
         while work:
             test = work.pop()
-            if test.block is None or self.truth(test) is not None:
+            key, negated = _question(test)
+            if test.block is None or self._answer(key) is not None:
                 continue
             if test.op is (ops.AND if truth else ops.OR):
                 work += test.args
-            key, negated = _question(test)
             self._answers[key] = (truth != negated, self._block)
             if test.op is (ops.EQ if truth else ops.NE) and test.args[1].op is ops.CONST:
                 self._numbers[test.args[0]] = (test.args[1], self._block)
+
+    def assume_present(self, obj: Value) -> None:
+        """Record that an object is not null from here on."""
+        if self._answer((ops.IS, obj)) is None:
+            self._answers[ops.IS, obj] = (False, self._block)
 
     def truth(self, test: Value) -> bool | None:
         """The outcome of a condition here, if it is not a constant but is known all the same."""
         key, negated = _question(test)
         answer = self._answer(key)
-        if answer is None and isinstance(key, tuple):
+        if answer is None and isinstance(key, tuple) and key[0] is not ops.IS:
             answer = self._infer(*key)
         return None if answer is None else answer != negated
 

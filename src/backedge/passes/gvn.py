@@ -26,7 +26,7 @@ from backedge.ir import ops
 from backedge.ir.dominators import dominators
 from backedge.ir.edit import remove_unreachable
 from backedge.ir.graph import Block, Func, Value
-from backedge.ir.types import I1
+from backedge.ir.types import I1, OBJ
 from backedge.passes.conditions import Conditions
 from backedge.passes.simplify import fold_branch
 
@@ -135,6 +135,8 @@ class _Numbering:
         if earlier is not None and self.tree.dominates(earlier.home, block):
             return self.drop(value, earlier)
         self.table[key] = value
+        if value.state is not None and value.args[0].ty is OBJ:  # Null passes no check of a type.
+            self.conditions.assume_present(value.args[0])
         for unchecked in _UNCHECKED.get(op, ()):
             alias = (unchecked, *key[1:])
             earlier = self.table.get(alias)

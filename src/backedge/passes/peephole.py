@@ -14,7 +14,7 @@ from backedge.ir.builder import Builder, fold
 from backedge.ir.graph import Func, Value
 from backedge.ir.semantics import NULL, scalar_class
 from backedge.ir.types import F64, I1
-from backedge.passes.rewrite import apply_rules
+from backedge.passes.rewrite import RULED_OPS, apply_rules
 
 
 def simpler(fn: Func, value: Value) -> Value | None:
@@ -29,7 +29,8 @@ def simpler(fn: Func, value: Value) -> Value | None:
         if value.op.flags & ops.COMMUTES:
             args.reverse()
     special = _SPECIAL.get(value.op)
-    return (special and special(fn, value)) or apply_rules(value)
+    found = special and special(fn, value)
+    return apply_rules(value) if found is None and value.op.name in RULED_OPS else found
 
 
 def _multiply(fn: Func, value: Value) -> Value | None:

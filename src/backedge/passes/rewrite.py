@@ -19,6 +19,7 @@ Term = Any  # A word, or a tuple of an operator's name and the terms that it app
 CONSTANTS = ("c", "d", "e")
 VARIABLES = ("x", "y", "p", *CONSTANTS)
 CONVERSIONS = ("sext", "zext", "trunc")
+RULED_OPS = frozenset(text.partition(" ")[0] for text in RULES)
 
 
 class Rule(NamedTuple):

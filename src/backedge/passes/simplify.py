@@ -104,7 +104,9 @@ class _Simplifier:
             else:
                 settled.add(value)
                 found = simpler(self.fn, value)
-                if found is not None:
+                if found is None:
+                    index += 1
+                else:  # New values stand here now, and are looked at next.
                     self.replace(value, found)
 
     def leave_at(self, guard: Value, index: int) -> None:

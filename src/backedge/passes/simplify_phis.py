@@ -15,7 +15,7 @@ from collections.abc import Callable, Hashable
 
 from backedge.ir import ops
 from backedge.ir.dominators import dominators
-from backedge.ir.graph import Func, Value
+from backedge.ir.graph import Block, Func, Value
 
 _ADDS = (ops.ADD, ops.ADD_EXACT, ops.ADD_OVF)
 
@@ -32,11 +32,12 @@ def sole_operand(phi: Value, ignore_undef: bool = False) -> Value | None:
 
 
 def simplify_phis(fn: Func, replace: Callable[[Value, Value], None]) -> None:
-    """Call `replace(phi, equal value)` for each phi that can go. All blocks must be reachable."""
+    """Call `replace(phi, equal)` for each phi that can go. Blocks are in reverse postorder."""
+    rank = {block: index for index, block in enumerate(fn.blocks)}
     work = [phi for block in reversed(fn.blocks) for phi in block.phis]
     while work:
         phi = work.pop()
-        found = phi.block and (sole_operand(phi) or _sole_defined_operand(fn, phi))
+        found = phi.block and (sole_operand(phi) or _sole_defined_operand(fn, phi, rank))
         if found:
             work += [user for user in phi.users if user.op is ops.PHI]
             replace(phi, found)
@@ -49,11 +50,12 @@ def simplify_phis(fn: Func, replace: Callable[[Value, Value], None]) -> None:
                     replace(phi, twin)
 
 
-def _sole_defined_operand(fn: Func, phi: Value) -> Value | None:
+def _sole_defined_operand(fn: Func, phi: Value, rank: dict[Block, int]) -> Value | None:
     found = sole_operand(phi, ignore_undef=True)
     if found is None or found.block is None:
         return found
-    above = found.block is not phi.block and dominators(fn).dominates(found.block, phi.home)
+    # Most of these are defined further down, which shows without a dominator tree.
+    above = rank[found.block] < rank[phi.home] and dominators(fn).dominates(found.block, phi.home)
     return found if above else None
 
 
