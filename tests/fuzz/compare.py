@@ -6,6 +6,7 @@ changed it, and `Staged` stands in for the back end's `Program` and runs whichev
 
 import contextlib
 import ctypes
+import dis
 import functools
 import itertools
 import linecache
@@ -14,9 +15,10 @@ import sys
 import traceback
 import warnings
 from collections import Counter
+from types import TracebackType
 from unittest import mock
 
-from backedge.backend import shared
+from backedge.backend import llvm, shared
 from backedge.backend.program import Program
 from backedge.ir.graph import Func
 from backedge.ir.verify import verify
@@ -149,7 +151,7 @@ class Comparison:
 
         def compile_within_budget(region, *args):
             if not may_compile():
-                return None
+                return region.refuse("the test allows no more compilations")
             version = compile_region(region, *args)
             if version is not None:
                 self.regions.append(region)
@@ -169,6 +171,9 @@ class Comparison:
             if cost := self.options.get("strip"):
                 costs = dict.fromkeys(("STRIP_COST", "SHORT_STRIP_COST", "SHORT_LOOP_COST"), cost)
                 patch(mock.patch.multiple(strip_mine, MIN_STRIP=2, PREPAID_COST=4 * cost, **costs))
+            if self.options.get("unoptimized"):
+                library = llvm.Library
+                patch(mock.patch.object(llvm, "Library", lambda m, names, _: library(m, names, 0)))
             patch(
                 support.hooks(
                     observe=self.observe,
@@ -245,12 +250,34 @@ def copy_func(fn):
 
 
 def describe_error(error):
-    described = support.describe_error(error)
-    if isinstance(error, UnboundLocalError) and sys.version_info < (3, 12):
-        # CPython 3.11 fuses two loads once code is warm, and then blames the first's columns.
-        cls, message, places, causes = described
-        return cls, message, [place[:3] for place in places], causes
-    return described
+    link = error
+    while link is not None:
+        if isinstance(link, UnboundLocalError) and sys.version_info < (3, 12):
+            _unfuse(link)
+        link = link.__context__
+    return support.describe_error(error)
+
+
+@functools.lru_cache(16)
+def _instructions(code):
+    return list(dis.get_instructions(code))
+
+
+def _unfuse(error):
+    """In warm code CPython 3.11 fuses a load with the instruction before it, and blames that."""
+    entries = [error.__traceback__]
+    while entries[-1].tb_next:
+        entries.append(entries[-1].tb_next)
+    frame, offset = entries[-1].tb_frame, entries[-1].tb_lasti
+    blamed, following, *_ = [i for i in _instructions(frame.f_code) if i.offset >= offset]
+    fuses = blamed.opname in ("LOAD_FAST", "STORE_FAST", "LOAD_CONST")
+    is_right = blamed.opname == "LOAD_FAST" and repr(blamed.argval) in str(error)
+    if fuses and not is_right:
+        entry = TracebackType(None, frame, following.offset, following.positions.lineno)
+        if len(entries) > 1:
+            entries[-2].tb_next = entry
+        else:
+            error.__traceback__ = entry
 
 
 def describe_locals(error):

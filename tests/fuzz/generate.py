@@ -57,6 +57,9 @@ def options(random):
     ):
         if random.random() > 1 - chance:
             chosen[name] = random.choice(values)
+    # LLVM's optimizer takes longer than all else, so it is kept mostly for the code that users get.
+    if "sabotage" in chosen and random.random() < 0.9:
+        chosen["unoptimized"] = True
     if random.random() > 0.8:
         chosen["skip"] = ",".join(random.sample(NAMES, random.choice((1, 1, 2, 4, 8))))
     return chosen
