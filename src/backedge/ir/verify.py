@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any
 
 from backedge.ir import ops
@@ -120,17 +119,14 @@ def _accepts(wanted: Any, ty: Ty) -> bool:
 
 
 def _check_users(fn: Func, values: list[Value]) -> None:
-    users: dict[Value, Counter[Value]] = {value: Counter() for value in values}
+    users: dict[Value, list[int]] = {value: [] for value in values}
     for value in values:
         for arg in value.args if value.state is None else (*value.args, value.state):
-            users[arg][value] += 1
+            users[arg].append(value.id)
     for value in values:
-        listed = Counter(value.users)
         # A state that was made and never used still lists itself, until dead code is removed.
-        stray = [user for user in listed if user not in users and user.block is None]
-        for user in stray:
-            del listed[user]
-        _require(fn, value, listed == users[value], "its list of users is wrong")
+        listed = [user.id for user in value.users if user in users or user.block is not None]
+        _require(fn, value, sorted(listed) == sorted(users[value]), "its list of users is wrong")
 
 
 def _check_dominance(fn: Func) -> None:
