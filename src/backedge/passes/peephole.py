@@ -117,12 +117,8 @@ def _is(fn: Func, value: Value) -> Value | None:
     a, b = value.args
     if a is b:
         return fn.const(I1, 1)
-    if b.op is ops.CONST and (b.attr is None or b.attr is NULL):
-        if a.op.flags & ops.ALLOCATES:
-            return fn.const(I1, 0)
-        unboxed_first = any(user.op is ops.UNBOX and user.block is fn.entry for user in a.users)
-        if unboxed_first and value.block is not fn.entry:
-            return fn.const(I1, 0)
+    if a.op.flags & ops.ALLOCATES and b.op is ops.CONST and (b.attr is None or b.attr is NULL):
+        return fn.const(I1, 0)
     return None
 
 
