@@ -26,6 +26,8 @@ HOISTED = {
     "downwards": "for i in range(n - 1, -1, -1):\n    a[i] = 1",
     "stride": "for i in range(0, n, 2):\n    a[i] = a[i + 1]",
     "invariant-stride": "for i in range(0, n, m):\n    a[i] = 1",
+    "blocks": "for i in range(0, n, m):\n    for j in range(i, i + m):\n        a[j] = 1",
+    "ring": "for i in range(n):\n    a[i % m] = 1",
     "second-counter": "for i in range(n):\n    a[k] = 1\n    k += 3",
     "nest": "for i in range(n):\n    for j in range(m):\n        a[i * m + j] = 1",
     "triangle": "for i in range(n):\n    for j in range(i + 1, n):\n        a[j] = a[i]",

@@ -45,6 +45,7 @@ TWINS = {
     "either-end": ("for i in range(n):\n    s += a[i - {}]", 1, 2),
     "pairs": ("for i in range(n // 2):\n    s += a[2 * i + {}]", 1, 2),
     "branch": ("for i in range(n):\n    if i + 1 < n:\n        s += a[i + {}]", 1, 2),
+    "all-but-last": ("for i in range(n):\n    if i != n - {}:\n        s += a[i + 1]", 1, 2),
     "clamp": ("for i in range(n):\n    s += a[max(0, min(i + 3, n - {}))]", 1, 0),
     "remainder": ("for i in range(n):\n    s += a[(i * 3) % {}]", "n", "(n + 1)"),
     "mask": ("if n > 3:\n    for i in range(n):\n        s += a[i & {}]", 3, "7 | 4"),

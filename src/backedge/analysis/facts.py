@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
@@ -273,13 +274,19 @@ class Facts:
         if op is ops.EQ:
             return [gap, -gap]
         if op is ops.NE:
-            lo, hi = self.interval(gap, point)
-            return [gap - 1] if lo == 0 else [-gap - 1] if hi == 0 else []
+            return [side - 1 for side in (gap, -gap) if self._just_holds(side, point)][:1]
         if op is ops.LT or op is ops.LE:
             return [gap - (op is ops.LT)]
         return (
             [self.form(left), gap - (op is ops.ULT)] if self.range_at(right, point).lo >= 0 else []
         )
+
+    def _just_holds(self, form: Form, point: int) -> bool:
+        """Whether the ranges or one fact say that a form is at least 0, and say no more."""
+        if self.interval(form, point)[0] == 0:
+            return True
+        first = islice(form.terms.items(), 1)
+        return any(form in self.about(term, factor > 0, point) for term, factor in first)
 
     def _narrow(self, value: Value, lo: int, hi: int) -> None:
         old = self.range_at(value, self._now)

@@ -56,7 +56,8 @@ class Preconditions(Prover):
     def entry_test(self, loop: Loop, point: int) -> Form | None:
         """What is not negative if the loop's own test ever lets it get to `point`."""
         counter = self.facts.inductions[loop].counter
-        if counter and counter.finite and self.facts.is_under(counter.body, point):
+        ordered = counter and (counter.finite or counter.step.terms)
+        if counter and ordered and self.facts.is_under(counter.body, point):
             return self.expanded(counter.span) - 1
         return None
 
@@ -139,7 +140,7 @@ class Preconditions(Prover):
         term, atom = self.latest(goal)
         if not self._loop.defines(atom):
             return False
-        counter = induction.counter if induction.counter and induction.counter.finite else None
+        counter = self._counter_for(goal) if atom in induction.starts else None
         weight, rest = goal.split(atom)
         sign = self._sign(weight, place)
         options = [
@@ -149,26 +150,42 @@ class Preconditions(Prover):
         ]
         if any(facts.interval(option, place.point)[0] >= 0 for option, _ in options):
             return True
-        counted = counter is not None and atom in induction.starts
-        if counter and counted and not (self._of_overflow and atom is counter.phi):
+        if counter and not (self._of_overflow and atom is counter.phi):
             # The extremes are exact, so only a branch in the body can improve on them.
             own = self._own_facts(atom, place)
             options = [(option, fact) for option, fact in options if fact not in own]
         options.sort(key=lambda option: not induction.is_invariant(option[0]))
         if self._by_facts(options, place):
             return True
-        if counter and counted:
+        if counter:
             found = self._by_trips(goal, atom, counter, place)
             if found is not None:
                 return found
         if self._by_cases(goal, atom, place):
             return True
+        if atom.op is ops.FLOORMOD and sign and not self._of_overflow:
+            most = facts.form(atom.args[1]) - 1  # Divisors are positive, as a rule.
+            worst = rest + weight * most if sign < 0 else rest
+            return self._prove(most, place) and self._prove(worst, place)
         known = facts.range_at(atom, place.point)
         ends = [known[sign < 0]] if sign else [known.lo, known.hi]
         return all(
             self._is_reached(atom, end, rest) and self._prove(rest.plus(weight, end), place)
             for end in ends
         )
+
+    def _counter_for(self, goal: Form) -> Counter | None:
+        """The loop's counter, if its last trip can be worked out and that is worth while."""
+        counter = self._induction.counter
+        if counter is None or counter.finite:
+            return counter
+        # A step that is no constant costs a division. For a plain `a[i]` the bound will do.
+        if not counter.step.terms or self._of_overflow or (len(goal.terms) < 3 and goal.const > -2):
+            return None
+        size = self.expanded(counter.step if counter.rising else -counter.step)
+        start = self.facts.end_of(self._loop.preheader)
+        is_one_value = counter.step == Form.of(next(counter.step.atoms()))  # So it fits a word.
+        return counter if is_one_value and self.prover.proves(size - 1, start) else None
 
     def _own_facts(self, phi: Value, place: Place) -> list[Form]:
         counter = self._induction.counter
@@ -183,7 +200,7 @@ class Preconditions(Prover):
             return abs(end) <= _LIKELY_FACTOR
         if end <= 0:  # Fair for a part of an index, but not for a length: it is seldom 0.
             return end == 0 and all(factor > 0 for factor in rest.terms.values())
-        return atom.op in (ops.AND, ops.SHR, ops.UMOD, ops.FLOORMOD)
+        return atom.op in (ops.AND, ops.SHR, ops.UMOD)
 
     def _by_trips(self, goal: Form, phi: Value, counter: Counter, place: Place) -> bool | None:
         """Bound the header's phis by the number of trips so far. None if they have no steps."""
@@ -226,16 +243,20 @@ class Preconditions(Prover):
         loop = self._loop
         if counter.trips is not None:
             return Form(counter.trips - 1)
-        if abs(counter.stride) == 1 or self._of_overflow:
+        if counter.step.number in (1, -1) or self._of_overflow:
             return self.expanded(counter.span) - 1
         if loop not in self._last_trips:
-            outer = loop
-            while outer.parent and self.facts.inductions[outer.parent].is_invariant(counter.span):
+            outer, inductions = loop, self.facts.inductions
+            while (
+                counter.finite
+                and outer.parent
+                and inductions[outer.parent].is_invariant(counter.span)
+            ):
                 outer = outer.parent
-            block = outer.preheader
-            before = len(block.values)
-            self._last_trips[loop] = Form.of(
-                counter.emit_last_trip(Builder(block, None, loop.origin))
-            )
-            self._emitted += block.values[before:]
+            at = Builder(outer.preheader, None, loop.origin)
+            before = len(at.block.values)
+            self._last_trips[loop] = Form.of(counter.emit_last_trip(at))
+            self._emitted += at.block.values[before:]
+        if not counter.finite:  # With a step of 1, the quotient may need the sign bit.
+            self._found.append(self._last_trips[loop])
         return self._last_trips[loop]
