@@ -8,15 +8,19 @@ import contextlib
 import ctypes
 import dis
 import functools
+import gc
 import itertools
 import linecache
 import random
 import sys
 import traceback
 import warnings
+import weakref
 from collections import Counter
 from types import TracebackType
 from unittest import mock
+
+import numpy as np
 
 from backedge.backend import llvm, shared
 from backedge.backend.program import Program
@@ -66,7 +70,7 @@ class Comparison:
         self.thorough = thorough
         self.options = options = namespace["OPTIONS"]
         self.random = random.Random(options.get("seed", 0))
-        self.first_global = namespace.get("G")
+        self.first_globals = {name: namespace.get(name) for name in ("G", "TABLE")}
         self.calls, self.long_calls = namespace["CALLS"], namespace["LONG_CALLS"]
         function = namespace["f"]
         self.expected = {c: self.outcome(function, c) for c in self.calls + self.long_calls}
@@ -103,7 +107,10 @@ class Comparison:
         """Make the call, forcing check number `failing` to fail. Returns how many checks ran."""
         self.stage = stage
         self.countdown.value = failing or NEVER
+        compilations = len(self.regions)
         actual, expected = self.outcome(self.jitted, call), self.expected[call]
+        if actual == expected and compilations == len(self.regions) and self.leaks():
+            actual, expected = ["an array outlives the call"], ["all are freed"]
         self.counts["runs"] += 1
         self.counts["forced failures"] += self.countdown.value <= 0
         checks = NEVER - self.countdown.value
@@ -121,6 +128,11 @@ class Comparison:
             raise Mismatch("\n".join([f"{self.name(stage)}: call {number}{forced}", *differences]))
         return checks
 
+    def leaks(self):
+        if any(array() is not None for array in self.arrays):
+            gc.collect()
+        return any(array() is not None for array in self.arrays)
+
     def name(self, stage):
         if stage == MACHINE:
             return stage
@@ -128,8 +140,9 @@ class Comparison:
         return f"after {names[0]}" if names else "before compiling"
 
     def outcome(self, function, call):
-        self.namespace["G"] = self.first_global
+        self.namespace.update(self.first_globals)
         args, frames = call(), None
+        self.arrays = [weakref.ref(arg) for arg in args if isinstance(arg, np.ndarray)]
         with warnings.catch_warnings(record=True) as caught:
             warnings.resetwarnings()
             warnings.simplefilter(self.options.get("warnings", "default"))

@@ -11,11 +11,12 @@ import numpy as np
 from hypothesis import strategies as st
 
 from backedge.passes.pipeline import NAMES
-from tests.fuzz import grammar
+from tests.fuzz import grammar, themes
 
 HOLE = re.compile(r"\$([a-z]+)(\d?)")
 PARAMETERS = ("a", "b", "m", "ix", "n", "d", "k", "x", "y", "z", "c", "log")
 DTYPES = ["float64"] * 8 + ["int64"] * 5 + ["float32", "int32", "uint8", "int8", "uint64", "bool"]
+ALL_DTYPES = [*dict.fromkeys(DTYPES), "int16", "uint16", "uint32"]
 MAX_NESTING = 3
 MAX_EXPRESSION_DEPTH = 3
 # The length of a long call's arrays, by how deeply the loops nest. Vector loops need some dozens.
@@ -31,11 +32,11 @@ def generate(random):
     body = writer.function_body()
     names = set(re.findall(r"\w+", body))
     parameters = [name for name in PARAMETERS if name in names]
-    arguments = Arguments(random, parameters)
+    arguments = Arguments(random, parameters, writer.theme)
     calls = [arguments.call(random.choice(sizes)) for sizes in ((4, 5), (3, 6), (0, 1, 2, 4))]
     return "\n".join(
         [
-            "import math\nimport numpy as np\nfrom tests.fuzz.generate import array",
+            grammar.PRELUDE,
             *[text for name, text in grammar.DEFINITIONS.items() if name in names],
             f"def f({', '.join(parameters)}):\n{textwrap.indent(body, '    ')}",
             "CALLS = [\n    " + ",\n    ".join(calls) + ",\n]",
@@ -68,6 +69,8 @@ def options(random):
 class Writer:
     def __init__(self, random):
         self.random = random
+        self.theme = self.pick(themes.THEMES)
+        self.tables = grammar.TABLES | self.theme
         self.statements_left = random.choice((1, 2, 2, 3, 3, 4, 6))
         self.counters = []  # Of the loops around the place being written.
         self.nesting = 0
@@ -84,13 +87,13 @@ class Writer:
                 return text
 
     def function_body(self):
-        text = self.fill(self.pick(grammar.AROUND))
+        text = self.expand("around")
         names = set(re.findall(r"\w+", text))
-        used = [name for name in grammar.STARTS if name in names]
+        used = [name for name in grammar.LOCALS if name in names]
         starts = [
-            f"{name} = {self.pick(grammar.STARTS[name])}"
+            f"{name} = {self.expand(f'first_{name}')}"
             for name in used
-            if self.random.random() < 0.96
+            if self.random.random() < 0.98
         ]
         results = [name for name in used if self.random.random() < 0.8]
         results += [name for name in ("i", "j") if name in names and self.random.random() > 0.8]
@@ -130,12 +133,9 @@ class Writer:
         return text
 
     def expand(self, name):
-        if name in grammar.EXPRESSIONS:
-            return self.expression(name)
-        return getattr(self, f"write_{name}")()
-
-    def expression(self, name):
-        rows = grammar.EXPRESSIONS[name]
+        if hasattr(self, f"write_{name}"):
+            return getattr(self, f"write_{name}")()
+        rows = self.tables[name]
         nests = name in ("int", "float", "cond", "index")
         is_deep = self.expression_depth >= self.max_expression_depth
         production = rows[0][1] if nests and is_deep else self.pick(rows)
@@ -150,6 +150,9 @@ class Writer:
     def write_outer(self):
         return self.write_i() if self.counters else "n"
 
+    def write_enclosing(self):
+        return self.random.choice(self.counters[:-1] or ["0"])
+
     def write_body(self):
         statements = [self.write_statement()]
         while self.statements_left > 0 and self.random.random() > 0.4:
@@ -159,19 +162,14 @@ class Writer:
     def write_statement(self):
         self.statements_left -= 1
         roll = self.random.random()
-        if roll > 0.85 and self.statements_left >= 0 and self.nesting < MAX_NESTING:
+        if roll > 0.82 and self.statements_left >= 0 and self.nesting < MAX_NESTING:
             return self.write_loop()
-        if roll > 0.55 and self.statements_left >= 0:
-            return self.fill(self.pick(grammar.COMPOUND))
-        return self.write_simple()
-
-    def write_simple(self):
-        return self.fill(self.pick(grammar.SIMPLE))
+        return self.expand("compound" if roll > 0.55 and self.statements_left >= 0 else "simple")
 
     def write_loop(self):
         self.nesting += 1
         self.deepest = max(self.deepest, self.nesting)
-        text = self.fill(self.pick(grammar.LOOPS), new="ijl"[self.nesting - 1])
+        text = self.fill(self.pick(self.tables["loop"]), new="ijl"[self.nesting - 1])
         self.nesting -= 1
         return text
 
@@ -184,12 +182,14 @@ class Writer:
 class Arguments:
     """The types are chosen once, so that most calls run the same compiled code."""
 
-    def __init__(self, random, parameters):
+    def __init__(self, random, parameters, theme):
         self.random = random
         self.parameters = parameters
         main = random.choice(DTYPES)
+        others = ALL_DTYPES if theme is themes.SCALARS else DTYPES
+        mixing = 1 if theme is themes.SCALARS else 0.1 if theme is themes.MEMORY else 0.3
         self.dtypes = {
-            name: main if random.random() < 0.7 else random.choice(DTYPES) for name in "abmz"
+            name: random.choice(others) if random.random() < mixing else main for name in "abmz"
         }
         self.steps = {name: random.choice((1, 1, 1, 1, 1, 2, -1)) for name in "abm"}
         self.shares = "a" in parameters and self.dtypes["a"] == self.dtypes["b"]
@@ -201,7 +201,7 @@ class Arguments:
         choice, roll = self.random.choice, self.random.random()
         if name == "a":
             return f"(base := {self.array(name, size + 2)})[1:-1]"
-        if name == "b" and self.shares and roll > 0.6:
+        if name == "b" and self.shares and roll > 0.5:
             return f"base[{choice(('1:-1', '2:', ':-2', ':', '1:', '::-1'))}]"
         if name == "b":
             return self.array(name, max(0, size + choice((0, 0, 0, 1, 3, -1))))

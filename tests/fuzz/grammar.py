@@ -157,7 +157,11 @@ AROUND = table("""
 """)
 
 # The first production of each table that refers to itself, directly or not, is one that ends.
-EXPRESSIONS = {
+TABLES = {
+    "around": AROUND,
+    "loop": LOOPS,
+    "simple": SIMPLE,
+    "compound": COMPOUND,
     "int": table("""
         14 $atom
         4  $affine
@@ -300,27 +304,38 @@ EXPRESSIONS = {
     "class": words("int float"),
     "truth": words("True False"),
     "error": words("IndexError Exception ArithmeticError (ValueError,IndexError)"),
+    # The first values of the locals.
+    **{f"first_{name}": words("0 0 0 1 5 -9 n d k k") for name in "stp"},
+    **{f"first_{name}": words("0.0 0.0 1.0 x x 0") for name in "uv"},
+    "first_w": words("0 0 0.0 1 x z z True"),
+    "first_flag": words("False True c 5"),
+    "first_pair": words("(0,0.0) (n,x) (1,2)"),
+    "first_view": words("a b a[1:]"),
+    "first_other": words("a b b[:-1]"),
+    "first_held": words("None a [n]"),
+    "first_kept": words("None b 0"),
+    "first_node": words("Node(x) Node(n)"),
 }
+LOCALS = [name.removeprefix("first_") for name in TABLES if name.startswith("first_")]
 
-# The first values of the locals. One that is left out is unbound.
-STARTS = {
-    **{name: words("0 0 0 1 5 -9 n d k k") for name in "stp"},
-    **{name: words("0.0 0.0 1.0 x x 0") for name in "uv"},
-    "w": words("0 0 0.0 1 x z z True"),
-    "flag": words("False True c 5"),
-    "pair": words("(0,0.0) (n,x) (1,2)"),
-    "view": words("a b a[1:]"),
-}
+PRELUDE = """import math
+import numpy as np
+from tests.fuzz.generate import array
+G, SCALE, TABLE = 3, 1.5, np.arange(80) * 3 % 7"""
 
 # A program holds those of these that it names.
 DEFINITIONS = {
-    "G": "G = 3",
-    "SCALE": "SCALE = 1.5",
-    "TABLE": "TABLE = np.arange(80) * 3 % 7",
     "mix": "def mix(p, q=0.5):\n    r = p * 0.5\n    return r + q",
     "both": "def both(p, q):\n    return p + 1, q",
     "put": "def put(out, at, item):\n    out[at] = item\n    out[0] += 1",
     "depth": "def depth(r):\n    return 1 if r <= 0 or r > 4 else depth(r - 1) + r",
+    "bump": "def bump():\n    global G\n    G += 1\n    return len(str(G))",
+    "swap_table": "def swap_table():\n    globals()['TABLE'] = np.arange(80.0)[::-1]",
+    "Node": """class Node:
+    def __init__(self, x):
+        self.x, self.link = x, None
+    def twice(self):
+        return self.x * 2""",
     "clamp": """def clamp(r, low, high):
     if r < low:
         return low

@@ -1,5 +1,6 @@
 """Compare programs in another process, so that a crash or a hang is a result like any other."""
 
+import gc
 import multiprocessing
 import traceback
 from collections import Counter
@@ -67,6 +68,7 @@ class Worker:
 
 def _serve(pipe):
     """Answers each program with None once CPython has run it, and then with the verdict."""
+    gc.freeze()  # The search for leaks need not look through all that is imported.
     pipe.send(None)
     while True:
         try:
