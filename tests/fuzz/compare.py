@@ -25,7 +25,7 @@ import numpy as np
 from backedge.backend import llvm, shared
 from backedge.backend.program import Program
 from backedge.ir.graph import Func
-from backedge.ir.verify import verify
+from backedge.ir.verify import InvalidIR, verify
 from backedge.passes import strip_mine
 from backedge.runtime.regions import Region, Version
 from tests import support
@@ -200,7 +200,10 @@ class Comparison:
 
     def observe(self, name, fn, changes):
         if changes or name == "build":
-            verify(fn)
+            try:
+                verify(fn)
+            except InvalidIR as error:
+                raise InternalError(f"after {name}") from error
             self.history.setdefault(fn, []).append((name, copy_func(fn)))
 
 

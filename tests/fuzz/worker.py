@@ -87,6 +87,7 @@ def _judge(source, thorough, on_reference):
     except (Exception, compare.InternalError) as error:
         cause = error.__cause__ if isinstance(error, compare.InternalError) else error
         place = traceback.extract_tb(cause.__traceback__)[-1]
-        kind = f"{type(cause).__name__} in {place.name}" if is_valid else INVALID
+        where = f"in {place.name}" if error is cause or not error.args else error
+        kind = f"{type(cause).__name__} {where}" if is_valid else INVALID
         return Verdict(kind, "".join(traceback.format_exception(cause, limit=-6)))
     return Verdict(None, counts=counts)

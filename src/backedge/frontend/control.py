@@ -274,4 +274,6 @@ class ControlBuilder(StepBuilder):
             self.env[block.result] = result
         release(self, [self.env.pop(name) for name in inner])
         self.suite(block.final)
+        if self.snapshot is None:  # Boxing the result may leave.
+            self.take_snapshot(block.final[-1], "after")
         return result and self.env.pop(block.result)

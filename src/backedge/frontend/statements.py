@@ -94,8 +94,8 @@ class Normaliser(ExpressionNormaliser):
             case ast.Assert(test, message):
                 if __debug__:
                     false = Position.of(test).place(ast.Constant(False))
-                    if sys.version_info < (3, 12) and isinstance(test, ast.Compare):
-                        position = Position.of(test)
+                    if sys.version_info < (3, 12) and (compared := _last_comparison(test)):
+                        position = Position.of(compared)
                     fail = Leave(position, position.place(ast.Assert(false, message)), "raise")
                     self.out.append(If(position, self.test(test, node), [], [fail]))
             case ast.Try(body, handlers, orelse, final):
@@ -295,3 +295,19 @@ def _position_in(source: str, opcode: str) -> int:
 # Both moved in patch releases, so ask the compiler that is running.
 _ITERATION_IS_AT_THE_ITERABLE = _position_in("for _ in x: pass", "FOR_ITER") > 0
 _WITH_IS_AT_THE_MANAGER = _position_in("with x: pass", "WITH_EXCEPT_START") > 0
+
+
+def _last_comparison(test: ast.expr) -> ast.Compare | None:
+    """CPython 3.11 blames a failed `assert` on the last comparison that it branched on."""
+    work = [test]
+    while work:
+        match node := work.pop():
+            case ast.Compare():
+                return node
+            case ast.UnaryOp(ast.Not(), operand):
+                work.append(operand)
+            case ast.BoolOp(_, values):
+                work += values
+            case ast.IfExp(condition, body, orelse):
+                work += condition, body, orelse
+    return None

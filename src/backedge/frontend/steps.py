@@ -231,11 +231,11 @@ class StepBuilder(Emitter):
         if self.snapshot is None:
             self.take_snapshot(node, "after")
         obj = self.env[name].value
-        if isinstance(example, Sample):
+        if getattr(node, "kind", "") == "iter":  # The example is of what it goes through.
+            val = Val(Object(), [obj], example)
+        elif isinstance(example, Sample):
             val = specialise(self, obj, site, expected=[_type_of_sample(example.obj)])
             val.example = example
-        elif getattr(node, "kind", "") == "iter":
-            val = Val(Object(), [obj], example)
         else:
             val = specialise(self, obj, site, example, expected)
         self.env[name] = val
