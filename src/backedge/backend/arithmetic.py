@@ -8,7 +8,7 @@ import os
 import platform
 from collections.abc import Callable
 
-from backedge.backend import layout, llvm
+from backedge.backend import layout, llvm, routines
 from backedge.backend.llvm_text import Module, Writer, number, type_name
 from backedge.ir import ops
 from backedge.ir.graph import Value
@@ -53,7 +53,7 @@ def _shift(instruction: str) -> Lowering:
 
 def _unsigned_division(w: Writer, v: Value, a: str, b: str) -> str:
     if v.ty is I128:
-        return _divide_wide(w, a, b)[v.op is ops.UMOD]
+        return routines.divide(w, a, b)[v.op is ops.UMOD]
     return w.let(f"{'udiv' if v.op is ops.UDIV else 'urem'} {v.ty} {a}, {b}")
 
 
@@ -64,7 +64,7 @@ def _floor_division(w: Writer, v: Value, a: str, b: str) -> str:
         signs = w.let(f"xor i128 {a}, {b}"), a
         quotient, remainder = [
             w.select(w.let(f"icmp slt i128 {sign}, 0"), ty, w.let(f"sub i128 0, {size}"), size)
-            for size, sign in zip(_divide_wide(w, *sizes), signs, strict=True)
+            for size, sign in zip(routines.divide(w, *sizes), signs, strict=True)
         ]
     else:
         quotient, remainder = w.let(f"sdiv {ty} {a}, {b}"), w.let(f"srem {ty} {a}, {b}")
@@ -78,75 +78,9 @@ def _floor_division(w: Writer, v: Value, a: str, b: str) -> str:
     return w.let(f"add {ty} {quotient}, {w.let(f'sext i1 {inexact} to {ty}')}")
 
 
-# LLVM would call a run-time library for this that the process need not have.
-_DIVIDE_WIDE = """
-define internal {{i128, i128}} @divide_wide(i128 %n, i128 %d) noinline memory(none) {{
-start:
-  %n.top = lshr i128 %n, 64
-  %n.high = trunc i128 %n.top to i64
-  %n.low = trunc i128 %n to i64
-  %d.low = trunc i128 %d to i64
-  %narrow = icmp ult i128 %d, {narrow_limit}
-  br i1 %narrow, label %by_word, label %by_bit
-by_word:
-  %fits = icmp ult i64 %n.high, %d.low
-  br i1 %fits, label %second, label %first
-first:
-  %upper = udiv i64 %n.high, %d.low
-  %carry = urem i64 %n.high, %d.low
-  br label %second
-second:
-  %q.high = phi i64 [0, %by_word], [%upper, %first]
-  %high = phi i64 [%n.high, %by_word], [%carry, %first]
-  %pair = {divide_words}
-  %q.low = extractvalue {{i64, i64}} %pair, 0
-  %r.low = extractvalue {{i64, i64}} %pair, 1
-  %q.top = zext i64 %q.high to i128
-  %q.shifted = shl i128 %q.top, 64
-  %q.bottom = zext i64 %q.low to i128
-  %q.word = or i128 %q.shifted, %q.bottom
-  %r.word = zext i64 %r.low to i128
-  br label %done
-by_bit:
-  %left = phi i32 [128, %start], [%fewer, %by_bit]
-  %q = phi i128 [%n, %start], [%q.next, %by_bit]
-  %r = phi i128 [0, %start], [%r.next, %by_bit]
-  %r.wide = call i128 @llvm.fshl.i128(i128 %r, i128 %q, i128 1)
-  %carried = icmp slt i128 %r, 0
-  %enough = icmp uge i128 %r.wide, %d
-  %goes = or i1 %carried, %enough
-  %r.less = sub i128 %r.wide, %d
-  %r.next = select i1 %goes, i128 %r.less, i128 %r.wide
-  %q.wide = shl i128 %q, 1
-  %bit = zext i1 %goes to i128
-  %q.next = or i128 %q.wide, %bit
-  %fewer = sub i32 %left, 1
-  %more = icmp ne i32 %fewer, 0
-  br i1 %more, label %by_bit, label %done
-done:
-  %quotient = phi i128 [%q.word, %second], [%q.next, %by_bit]
-  %remainder = phi i128 [%r.word, %second], [%r.next, %by_bit]
-  %half = insertvalue {{i128, i128}} poison, i128 %quotient, 0
-  %whole = insertvalue {{i128, i128}} %half, i128 %remainder, 1
-  ret {{i128, i128}} %whole
-}}
-"""
-_X86_DIVIDE = (
-    'call {i64, i64} asm sideeffect "divq $4", "={ax},={dx},0,1,r,~{flags}"'
-    "(i64 %n.low, i64 %high, i64 %d.low)"
-)
-
-
-def _divide_wide(w: Writer, a: str, b: str) -> list[str]:
-    has_instruction = platform.machine() in ("x86_64", "AMD64")
-    text = _DIVIDE_WIDE.format(
-        narrow_limit=1 << 64 if has_instruction else 0,
-        divide_words=_X86_DIVIDE if has_instruction else "freeze {i64, i64} poison",
-    )
-    w.module.declare("llvm.fshl.i128", "i128", ["i128"] * 3)
-    w.module.define_once("divide_wide", text)
-    pair = w.invoke("{i128, i128}", "@divide_wide", f"i128 {a}", f"i128 {b}")
-    return [w.let(f"extractvalue {{i128, i128}} {pair}, {index}") for index in (0, 1)]
+def _bit_length(w: Writer, v: Value, a: str) -> str:
+    zeros = w.call(v.ty.name, f"llvm.ctlz.{v.ty}", f"{v.ty} {a}", "i1 false")
+    return w.let(f"sub {v.ty} {v.ty.bits}, {zeros}")
 
 
 def _libm(w: Writer, v: Value, *args: str, name: str = "") -> str:
@@ -255,6 +189,10 @@ LOWERINGS: dict[ops.Op, Lowering] = {
     **{op: _intrinsic("s" + op.name) for op in (ops.MIN, ops.MAX)},
     **dict.fromkeys((ops.UDIV, ops.UMOD), _unsigned_division),
     **dict.fromkeys((ops.FLOORDIV, ops.FLOORMOD), _floor_division),
+    ops.BIT_LENGTH: _bit_length,
+    ops.BIT_COUNT: _intrinsic("ctpop"),
+    ops.GCD: lambda w, v, a, b: routines.gcd(w, a, b),
+    ops.POWMOD: lambda w, v, x, n, m: routines.power_mod(w, x, n, m),
     ops.FNE: _binary("fcmp une"),
     ops.IS: _binary("icmp eq"),
     ops.SHL: _shift("shl"),

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from backedge.ir.semantics import FIELDS as ATTRIBUTES
-from backedge.ir.semantics import WRITEABLE, libm_function
+from backedge.ir.semantics import WRITE_FLAGS, WRITEABLE, libm_function
 
 _MINOR = sys.version_info.minor
 HAS_IMMORTALS = _MINOR >= 12  # Whose count, in its low 32 bits, reads as negative.
@@ -120,6 +120,7 @@ def new_view(base: Any, scalar: type, data: int, writeable: bool, axes: list[int
     numbers = (ctypes.c_ssize_t * len(axes))(*axes)
     dims = ctypes.addressof(numbers)
     dtype = base.dtype if base.dtype.type is scalar else numpy.dtype(scalar)
+    writeable |= base.flags.num & WRITE_FLAGS == WRITE_FLAGS  # It inherits the warning too.
     steal(dtype)
     view = make(
         numpy.ndarray, dtype, rank, dims, dims + 8 * rank, data, WRITEABLE * writeable, None

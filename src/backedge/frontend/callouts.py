@@ -17,6 +17,7 @@ from backedge.frontend import scaffold
 from backedge.frontend.emitter import Emitter, Snapshot
 from backedge.frontend.objects import box
 from backedge.frontend.region import Callout
+from backedge.frontend.rules import ints
 from backedge.frontend.tree import Step, load
 from backedge.frontend.types import Array, Known, Object, members, unboxed
 from backedge.frontend.values import Val
@@ -60,12 +61,13 @@ def generic(b: Emitter, step: Step, operands: Sequence[Val], why: str) -> Value:
     """Do the step in CPython. With several targets, the result is a tuple of them."""
     name = _operation(step)
     numbers = all(val.scalar and not val.scalar.numpy for val in operands)
-    if numbers and step.kind in ("binary", "update", "unary", "compare"):
+    warns = step.kind == "unary" and ints.warns(step.detail, operands[0])
+    if numbers and not warns and step.kind in ("binary", "update", "unary", "compare"):
         function = getattr(operator, f"__{step.detail}__", None)
         if function is not None:
             return call_pure(b, function, operands)
     reason = why or _describe(step, operands)
-    if name is None or b.request.strict or any(map(_may_look_at_caller, operands)):
+    if name is None or warns or b.request.strict or any(map(_may_look_at_caller, operands)):
         return _through_thunk(b, step, operands, reason)
     if name == "call" and not _is_frame_blind(operands[0]):
         return _through_thunk(b, step, operands, reason)

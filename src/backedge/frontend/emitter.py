@@ -77,6 +77,7 @@ class Session:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.real_sites: set[Hashable] = set()  # Where a view or iterator must be an object.
+        self.tuple_lengths: dict[Hashable, int] = {}  # What each site in a loop first made.
         self.loop_types: dict[Hashable, dict[str, Type]] = {}
         self.results: dict[Hashable, list[Type]] = {}  # What each direct callee returns.
         self.awaited: set[Hashable] = set()  # Callees that an earlier attempt was repeated for.

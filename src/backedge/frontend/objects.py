@@ -85,6 +85,8 @@ def box(b: Emitter, val: Val) -> Value:
     items = [box(b, item) for item in val.items]
     if type_.form == "tuple":
         return b.check(ops.NEW_TUPLE, "memory", *items)
+    if type_.form == "method":
+        return b.check(ops.CALL_PURE, "memory", b.obj(getattr), *items, b.obj(type_.detail))
     maker = _CONSTRUCTORS.get(type_.form) or LAZY_OPERATORS[type_.detail]
     return b.check(ops.CALL_PURE, "memory", b.obj(maker), *items)
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import dis
+import functools
 import sys
+from collections import Counter
 from typing import Any
 
 from backedge.frontend.expressions import (
@@ -49,12 +51,32 @@ class Normaliser(ExpressionNormaliser):
             base, position = self.depth, Position.of(statement)
             try:
                 with self.suite() as body:
-                    self._statement(statement, _reduced_next(statement, following))
+                    self._statement(statement, self._reduced_next(statement, following))
             except NoNormalForm:
                 body = [Leave(position, statement, "unsupported")]
             self.depth = base
             groups.append(Group(position, body, [statement]))
         return groups
+
+    def _reduced_next(self, statement: ast.stmt, following: ast.stmt | None) -> int:
+        """How deep a value may stay modular, if only the `x % m` or `x & m` after it can see it."""
+        match statement, following:
+            case (
+                ast.Assign([ast.Name(name)]) | ast.AugAssign(ast.Name(name)),
+                ast.AugAssign(ast.Name(operand) as target, op)
+                | ast.Assign([target], ast.BinOp(ast.Name(operand), op)),
+            ) if name == operand:
+                is_replaced = name == getattr(target, "id", None)
+                if is_replaced or (isinstance(statement, ast.Assign) and self._reads[name] == 1):
+                    return operand_depths(op, 0)[0]
+        return 0
+
+    @functools.cached_property
+    def _reads(self) -> Counter[str]:
+        nodes = [node for statement in self.scope.body for node in ast.walk(statement)]
+        names = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load)]
+        names += [node.target for node in nodes if isinstance(node, ast.AugAssign)]
+        return Counter(node.id for node in names if isinstance(node, ast.Name))
 
     def _statement(self, node: ast.stmt, modular: int) -> None:
         base, position = self.depth, Position.of(node)
@@ -271,18 +293,6 @@ def _iterated_calls(node: ast.expr) -> list[ast.Call]:
     for outer in calls:
         calls += [arg for arg in outer.args if isinstance(arg, ast.Call)]
     return calls
-
-
-def _reduced_next(statement: ast.stmt, following: ast.stmt | None) -> int:
-    """How deep a value may stay modular, if `x = ...` is followed by `x %= m` or `x &= m`."""
-    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
-    if isinstance(statement, ast.AugAssign):
-        target = statement.target
-    match following:
-        case ast.AugAssign(ast.Name(name), op) | ast.Assign(_, ast.BinOp(ast.Name(name), op)):
-            if name == getattr(target, "id", None):
-                return operand_depths(op, 0)[0]
-    return 0
 
 
 def _position_in(source: str, opcode: str) -> int:

@@ -171,6 +171,8 @@ class StepBuilder(Emitter):
                 return [iterators.iterate(self, first)]
             case "unpack" if not detail:
                 return self._unpack(first, len(step.targets))
+            case "call" if first.form == "method":
+                return [functions.call_method(self, first, rest)]
             case "call" if isinstance(first.kind, Known):
                 return [functions.call(self, first.kind.obj, rest, detail, step.iterated)]
         raise NoRule

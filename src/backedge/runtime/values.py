@@ -65,6 +65,8 @@ class Rebuilder:
         if type_.form == "boxed":
             return self.rebuild(type_.items[0], parts[:-1]) if parts[-1] is NULL else parts[-1]
         items = [self.rebuild(*piece) for piece in type_.split(parts)]
+        if type_.form == "method":
+            return getattr(items[0], str(type_.detail))
         make = LAZY_OPERATORS[type_.detail] if type_.form == "lazy" else _MAKERS[type_.form]
         return make(*items)
 

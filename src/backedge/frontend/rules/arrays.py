@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from backedge.frontend.emitter import Emitter, NoRule
-from backedge.frontend.objects import array_header
+from backedge.frontend.objects import array_header, escape
 from backedge.frontend.rules import ints, numpy_scalars
-from backedge.frontend.types import NONE, Array, Scalar, View
+from backedge.frontend.types import NONE, Array, Compound, Scalar, Type, View
 from backedge.frontend.values import Val, compound
 from backedge.ir import ops
 from backedge.ir.graph import Value
@@ -52,6 +52,9 @@ def layout(b: Emitter, val: Val) -> Layout:
 
 
 def attribute(b: Emitter, val: Val, name: str) -> Val:
+    if name == "resize":  # It counts references, to refuse while there are views.
+        for held in b.env.values():
+            escape(b, _view_sites(held.type))
     if name not in ("shape", "strides", "size", "ndim", "itemsize", "T"):
         raise NoRule
     array = layout(b, val)
@@ -62,6 +65,13 @@ def attribute(b: Emitter, val: Val, name: str) -> Val:
     if name in ("shape", "strides"):
         return compound("tuple", [*map(ints.of, array.dims if name == "shape" else array.strides)])
     return b.integer(len(array.dims) if name == "ndim" else array.item.itemsize)
+
+
+def _view_sites(type_: Type) -> list[Hashable]:
+    if isinstance(type_, View):
+        return [*type_.sites]
+    inner = type_.items if isinstance(type_, Compound) else getattr(type_, "members", ())
+    return [site for item in inner for site in _view_sites(item)]
 
 
 def getitem(b: Emitter, val: Val, index: Val) -> Val:
@@ -127,23 +137,38 @@ def _slice(b: Emitter, index: Val, dim: Value) -> tuple[Value, Value, Value]:
     start, stop, step = [None if v.kind == NONE else ints.as_index(b, v) for v in index.items]
     zero, one = b.fn.i64(0), b.fn.i64(1)
     step = step or one
-    backwards = (step.int_value or 0) < 0
-    b.guard(ints.within(b, step, *((-ops.MAX_DIM, -1) if backwards else (1, ops.MAX_DIM))), "rare")
-    low, high = (b.fn.i64(-1), b.emit(ops.SUB_EXACT, dim, one)) if backwards else (zero, dim)
+    if step.op is ops.CONST or b.site.failures("step-sign"):
+        backwards = b.emit(ops.LT, step, zero)
+    else:
+        b.guard(b.emit(ops.LT, zero, step), "step-sign")
+        backwards = b.boolean(False).value
+
+    def either(forward: Value, backward: Callable[[], Value]) -> Value:
+        return forward if backwards.int_value == 0 else b.pick(backwards, backward(), forward)
+
+    size = either(step, lambda: b.emit(ops.SUB, zero, step))
+    b.guard(ints.within(b, size, 1, ops.MAX_DIM), "rare")
+    low = either(zero, lambda: b.fn.i64(-1))
+    high = either(dim, lambda: b.emit(ops.SUB_EXACT, dim, one))
 
     def clamp(bound: Value) -> Value:
         from_end = b.emit(ops.MAX, b.emit(ops.ADD, bound, dim), low)
         return b.pick(b.emit(ops.LT, bound, zero), from_end, b.emit(ops.MIN, bound, high))
 
-    first = clamp(start) if start else high if backwards else low
-    end = clamp(stop) if stop else low if backwards else high
-    span = b.emit(ops.SUB_EXACT, *((first, end) if backwards else (end, first)))
+    first = clamp(start) if start else b.pick(backwards, high, low)
+    end = clamp(stop) if stop else b.pick(backwards, low, high)
+    span = b.emit(ops.SUB_EXACT, b.pick(backwards, first, end), b.pick(backwards, end, first))
     length = b.emit(ops.MAX, span, zero)
-    size = b.emit(ops.SUB_EXACT, zero, step) if backwards else step
     if size is not one:
-        length = b.emit(
-            ops.UDIV, b.emit(ops.ADD_EXACT, length, b.emit(ops.SUB_EXACT, size, one)), size
-        )
+        rounded_up = b.emit(ops.ADD_EXACT, length, b.emit(ops.SUB_EXACT, size, one))
+        length = b.emit(ops.UDIV, rounded_up, size)
+    if step is one:
+        return first, length, step
+    # NumPy gives an empty slice a step of 1. Betting against that keeps a constant step constant.
+    has_items = b.emit(ops.LT, zero, span)
+    if b.site.failures("empty-slice"):
+        return first, length, b.pick(has_items, step, one)
+    b.guard(has_items, "empty-slice")
     return first, length, step
 
 

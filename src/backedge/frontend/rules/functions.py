@@ -1,37 +1,47 @@
-"""Built-in functions and `math`."""
+"""Built-in functions, and the attributes and methods of numbers.
+
+A function's rule takes the emitter and then the function's own parameters, as `Val`s. A call that
+does not match them is left to CPython.
+"""
 
 from __future__ import annotations
 
-import math
+import contextlib
+import functools
+import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from backedge.frontend.emitter import Emitter, NoRule
 from backedge.frontend.predict import is_math
-from backedge.frontend.rules import arrays, floats, ints, iterators, numpy_scalars, operators
-from backedge.frontend.types import BOOL, COMPLEX, FLOAT, NP_FLOAT64, Array, Known
+from backedge.frontend.rules import (
+    arrays,
+    floats,
+    ints,
+    iterators,
+    mathematics,
+    number_theory,
+    numpy_scalars,
+    operators,
+)
+from backedge.frontend.rules.mathematics import Rule
+from backedge.frontend.types import BOOL, COMPLEX, FLOAT, NP_BOOL, NP_FLOAT64, Array, Known
 from backedge.frontend.values import Val, compound
 from backedge.ir import ops
-from backedge.ir.graph import Value
 from backedge.ir.semantics import scalar_class
-
-Rule = Callable[[Emitter, list[Val]], Val]
-
-
-def _one(args: list[Val]) -> Val:
-    if len(args) != 1:
-        raise NoRule
-    return args[0]
+from backedge.ir.types import F64
 
 
-def _two(args: list[Val]) -> tuple[Val, Val]:
-    if len(args) != 2 or not all(arg.scalar for arg in args):
-        raise NoRule
-    return args[0], args[1]
+def _is_real(val: Val) -> bool:
+    return val.scalar is not None and val.kind is not COMPLEX
 
 
-def _len(b: Emitter, args: list[Val]) -> Val:
-    val = _one(args)
+def _is_float(val: Val) -> bool:
+    return val.scalar is not None and val.scalar.code == "f"
+
+
+def _len(b: Emitter, val: Val, /) -> Val:
     if arrays.is_array(val):
         return ints.of(arrays.layout(b, val).dims[0])
     if val.form == "range":
@@ -41,68 +51,79 @@ def _len(b: Emitter, args: list[Val]) -> Val:
     return b.integer(len(val.items))
 
 
-def _extreme(better: str) -> Rule:
+def _extreme(better: str, op: ops.Op) -> Rule:
     """`min` and `max` keep the earlier argument unless the later is strictly better."""
 
-    def rule(b: Emitter, args: list[Val]) -> Val:
-        items = args[0].items if len(args) == 1 and args[0].form == "tuple" else args
-        if (items is args and len(args) < 2) or not items or not all(v.scalar for v in items):
+    def keep_better(b: Emitter, item: Val, best: Val) -> Val:
+        if item.type == best.type and item.scalar and item.scalar.code == "i":
+            return Val(best.type, [b.emit(op, best.value, item.value)])
+        # Tuples may give a union of `bool` and `np.bool`, which share their last part.
+        return b.select(operators.compare(b, better, item, best).parts[-1], item, best)
+
+    def rule(b: Emitter, first: Val, /, *others: Val) -> Val:
+        items = [first, *others] if others else first.items if first.form == "tuple" else []
+        lengths = {len(val.items) if val.form == "tuple" else None for val in items}
+        if len(lengths) != 1 or (None in lengths and not all(map(_is_real, items))):
             raise NoRule
-
-        def keep_better(best: Val, item: Val) -> Val:
-            test = operators.compare(b, better, item, best).value
-            if item.type == best.type and item.scalar and item.scalar.code == "i":
-                op = ops.MIN if better == "lt" else ops.MAX
-                return Val(best.type, [b.emit(op, best.value, item.value)])
-            return b.select(test, item, best)
-
         result = items[0]
         for item in items[1:]:
-            result = b.by_member(result, lambda best: keep_better(best, item))  # noqa: B023
+            result = b.by_member(result, functools.partial(keep_better, b, item))
         return result
 
     return rule
 
 
-def _int(b: Emitter, args: list[Val]) -> Val:
-    val = _one(args)
-    return (
-        floats.to_int(b, val.value) if val.scalar and val.scalar.code == "f" else ints.exact(b, val)
-    )
+def _sum(b: Emitter, terms: Val, /, start: Val | None = None) -> Val:
+    if terms.form != "tuple":
+        raise NoRule
+    numbers = [start or b.integer(0), *terms.items]
+    if not all(map(_is_real, numbers)):
+        raise NoRule
+    if sys.version_info >= (3, 12) and any(val.kind is FLOAT for val in numbers):
+        if start or not all(val.kind is FLOAT for val in terms.items):
+            raise NoRule("which terms of a mixed sum are compensated depends on the release")
+        return Val(FLOAT, [floats.compensated_sum(b, [val.value for val in terms.items])])
+    return functools.reduce(functools.partial(operators.binary, b, "add"), numbers)
 
 
-def _whole(op: ops.Op) -> Rule:
-    def rule(b: Emitter, args: list[Val]) -> Val:
-        val = _one(args)
-        if val.kind in (FLOAT, NP_FLOAT64):
-            return floats.to_int(b, b.emit(op, val.value))
-        if not ints.is_int(val):
-            raise NoRule
-        return ints.exact(b, val)
-
-    return rule
+def _int(b: Emitter, x: Val, /) -> Val:
+    return floats.to_int(b, x.value) if _is_float(x) else ints.exact(b, x)
 
 
-def _float(b: Emitter, args: list[Val]) -> Val:
-    val = _one(args)
-    if (
-        isinstance(val.kind, Known)
-        and type(val.kind.obj) is str
-        and val.kind.obj in ("inf", "-inf")
-    ):
-        return Val(FLOAT, [b.fn.const(FLOAT.ty, float(val.kind.obj))])
-    return val if val.kind is FLOAT else Val(FLOAT, [floats.as_double(b, val)])
+def _float(b: Emitter, x: Val, /) -> Val:
+    if isinstance(x.kind, Known) and type(x.kind.obj) is str:
+        with contextlib.suppress(ValueError):
+            return Val(FLOAT, [b.fn.const(F64, float(x.kind.obj))])
+    return x if x.kind is FLOAT else Val(FLOAT, [floats.as_double(b, x)])
 
 
-def _complex(b: Emitter, args: list[Val]) -> Val:
-    pair = _two([*args, b.integer(0)] if len(args) == 1 else args)
-    return Val(COMPLEX, [floats.as_double(b, arg) for arg in pair])
+def _complex(b: Emitter, real: Val, imag: Val | None = None) -> Val:
+    if real.kind is COMPLEX and not imag:
+        return real
+    return Val(COMPLEX, [floats.as_double(b, part) for part in (real, imag or b.integer(0))])
 
 
-def _divmod(b: Emitter, args: list[Val]) -> Val:
-    return compound(
-        "tuple", [operators.binary(b, name, *_two(args)) for name in ("floordiv", "mod")]
-    )
+def _round(b: Emitter, x: Val, /, ndigits: Val | None = None) -> Val:
+    if x.kind is NP_BOOL:
+        raise NoRule
+    if ndigits is None:
+        return floats.to_int(b, b.emit(ops.FRINT, x.value)) if _is_float(x) else ints.exact(b, x)
+    places = ndigits.int_value
+    if places is not None and places >= 0 and ints.is_int(x):
+        return ints.exact(b, x)
+    if places is None or x.kind not in (FLOAT, NP_FLOAT64):
+        raise NoRule
+    return Val(x.kind, [floats.round_to_places(b, x.value, places, x.kind is NP_FLOAT64)])
+
+
+def _pow(b: Emitter, base: Val, exp: Val, mod: Val | None = None) -> Val:
+    if mod:
+        return number_theory.power_mod(b, base, exp, mod)
+    return operators.binary(b, "pow", base, exp)
+
+
+def _divmod(b: Emitter, x: Val, y: Val, /) -> Val:
+    return compound("tuple", [operators.binary(b, name, x, y) for name in ("floordiv", "mod")])
 
 
 def _class(val: Val) -> type:
@@ -116,88 +137,38 @@ def _class(val: Val) -> type:
     return tuple
 
 
-def _isinstance(b: Emitter, args: list[Val]) -> Val:
-    if len(args) != 2:
+def _isinstance(b: Emitter, obj: Val, wanted: Val, /) -> Val:
+    vals = wanted.items if wanted.form == "tuple" else [wanted]
+    classes = [val.kind.obj for val in vals if isinstance(val.kind, Known)]
+    if len(classes) < len(vals) or not all(type(cls) is type for cls in classes):
         raise NoRule
-    wanted = args[1].items if args[1].form == "tuple" else [args[1]]
-    classes = tuple(val.kind.obj for val in wanted if isinstance(val.kind, Known))
-    if len(classes) < len(wanted) or not all(type(cls) is type for cls in classes):
-        raise NoRule
-    return b.boolean(issubclass(_class(args[0]), classes))  # type: ignore[arg-type]
+    return b.boolean(any(cls in _class(obj).__mro__ for cls in classes))
 
-
-def _libm(name: str, arity: int = 1) -> Rule:
-    """Every error of these shows as an infinity or a NaN, which CPython then sorts out."""
-
-    def rule(b: Emitter, args: list[Val]) -> Val:
-        if name == "log" and len(args) == 2:
-            return floats.binary(b, "truediv", *[rule(b, [arg]) for arg in args])
-        if len(args) != arity:
-            raise NoRule
-        values = [floats.as_double(b, arg) for arg in args]
-        if name == "pow":
-            result = floats.arithmetic(b, name, *values)
-        else:
-            result = b.emit(ops.LIBM, *values, attr=name)
-        if name not in ("atan", "tanh", "erf", "erfc", "cbrt", "asinh"):
-            b.guard(floats.is_finite(b, result), "rare")
-        return Val(FLOAT, [result])
-
-    return rule
-
-
-def _on_double(compute: Callable[[Emitter, Value], Value]) -> Rule:
-    def rule(b: Emitter, args: list[Val]) -> Val:
-        result = compute(b, floats.as_double(b, _one(args)))
-        return Val(FLOAT if result.ty.is_float else BOOL, [result])
-
-    return rule
-
-
-def _sqrt(b: Emitter, x: Value) -> Value:
-    b.guard(b.negate(b.emit(ops.FLT, x, b.like(x, 0))), "domain")
-    return b.emit(ops.FSQRT, x)
-
-
-_LIBM = """acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 log log10 log1p
-log2 sin sinh tan tanh"""
 
 _RULES: dict[Any, Rule] = {
-    abs: lambda b, args: operators.unary(b, "abs", _one(args)),
-    bool: lambda b, args: Val(BOOL, [operators.truth(b, _one(args))]),
+    abs: lambda b, x, /: operators.unary(b, "abs", x),
+    bool: lambda b, x, /: Val(BOOL, [operators.truth(b, x)]),
     complex: _complex,
     divmod: _divmod,
     float: _float,
     int: _int,
     isinstance: _isinstance,
     len: _len,
-    max: _extreme("gt"),
-    min: _extreme("lt"),
-    pow: lambda b, args: operators.binary(b, "pow", *_two(args)),
+    max: _extreme("gt", ops.MAX),
+    min: _extreme("lt", ops.MIN),
+    pow: _pow,
     range: iterators.make_range,
-    round: _whole(ops.FRINT),
-    type: lambda b, args: b.known(_class(_one(args))),
-    **{getattr(math, name): _libm(name) for name in _LIBM.split()},
-    **{getattr(math, name): _libm(name, 2) for name in ("atan2", "fmod", "pow")},
-    math.ceil: _whole(ops.FCEIL),
-    math.floor: _whole(ops.FFLOOR),
-    math.trunc: _whole(ops.FTRUNC),
-    math.copysign: lambda b, args: Val(
-        FLOAT, [b.emit(ops.FCOPYSIGN, *[floats.as_double(b, arg) for arg in _two(args)])]
-    ),
-    math.degrees: _on_double(lambda b, x: b.emit(ops.FMUL, x, b.like(x, 180 / math.pi))),
-    math.radians: _on_double(lambda b, x: b.emit(ops.FMUL, x, b.like(x, math.pi / 180))),
-    math.fabs: _on_double(lambda b, x: b.emit(ops.FABS, x)),
-    math.isfinite: _on_double(floats.is_finite),
-    math.isinf: _on_double(lambda b, x: b.emit(ops.FEQ, b.emit(ops.FABS, x), b.like(x, math.inf))),
-    math.isnan: _on_double(lambda b, x: b.emit(ops.FNE, x, x)),
-    math.sqrt: _on_double(_sqrt),
+    round: _round,
+    sum: _sum,
+    type: lambda b, x, /: b.known(_class(x)),
+    **mathematics.RULES,
 }
 _ITERATOR_RULES: dict[Any, Rule] = {
     enumerate: iterators.make_enumerate,
     reversed: iterators.make_reversed,
     zip: iterators.make_zip,
 }
+_signature = functools.cache(inspect.signature)
 
 
 def _is_builtin(function: object) -> bool:
@@ -209,24 +180,37 @@ def _is_builtin(function: object) -> bool:
 def call(
     b: Emitter, function: Any, args: list[Val], keywords: tuple[str, ...], iterated: bool
 ) -> Val:
-    if keywords and (function is not enumerate or keywords != ("start",)):
-        raise NoRule
     if not _is_builtin(function):
+        if keywords:
+            raise NoRule
         return numpy_scalars.call(b, function, args)
     rule = _RULES.get(function) or (_ITERATOR_RULES.get(function) if iterated else None)
     if rule is None:
         raise NoRule
-    return rule(b, args)
+    count = len(args) - len(keywords)
+    positional, named = args[:count], dict(zip(keywords, args[count:], strict=True))
+    try:
+        _signature(rule).bind(b, *positional, **named)
+    except TypeError:
+        raise NoRule from None
+    return rule(b, *positional, **named)
 
 
 def is_pure(function: object, args: list[Val]) -> bool:
-    """Whether this call can do nothing but return a number or raise."""
-    if not all(arg.scalar for arg in args):
-        return False
-    if is_math(function):
-        return function is not math.frexp and function is not math.modf
-    of_numbers = _is_builtin(function) and function in (abs, complex, float, int, pow, round)
-    return of_numbers and not any(arg.scalar and arg.scalar.numpy for arg in args)
+    """Whether this call can do nothing but return numbers or raise. It cannot even warn."""
+    items = [item for arg in args for item in (arg.items if arg.form == "tuple" else [arg])]
+    if all(item.scalar and not item.scalar.numpy for item in items):
+        of_numbers = _is_builtin(function) and function in (
+            abs,
+            divmod,
+            float,
+            int,
+            pow,
+            round,
+            sum,
+        )
+        return of_numbers or is_math(function)
+    return is_math(function) and all(arg.scalar and arg.kind is not NP_BOOL for arg in args)
 
 
 def scalar_attribute(b: Emitter, val: Val, name: str) -> Val:
@@ -236,4 +220,36 @@ def scalar_attribute(b: Emitter, val: Val, name: str) -> Val:
         return val if name == "real" else Val(val.kind, [b.like(val.value, 0)])
     if val.form == "range" and name in ("start", "stop", "step"):
         return val.items[("start", "stop", "step").index(name)]
+    if name in _METHODS and _METHODS[name][0](val):
+        return compound("method", [val], name)
     raise NoRule
+
+
+def call_method(b: Emitter, method: Val, args: list[Val]) -> Val:
+    applies, rule = _METHODS[method.detail]
+    (receiver,) = method.items
+    if args or not applies(receiver):
+        raise NoRule
+    return rule(b, receiver)
+
+
+def _is_integer(b: Emitter, x: Val) -> Val:
+    whole = b.emit(ops.FEQ, b.emit(ops.FTRUNC, x.value), x.value)
+    return Val(BOOL, [b.emit(ops.AND, whole, floats.is_finite(b, x.value))])
+
+
+def _item(b: Emitter, x: Val) -> Val:
+    return Val(BOOL, [x.value]) if x.kind is NP_BOOL else (_float if _is_float(x) else _int)(b, x)
+
+
+# The methods without parameters: which numbers have each, and its rule.
+_METHODS: dict[str, tuple[Callable[[Val], bool], Rule]] = {
+    "bit_count": (ints.is_int, lambda b, n: number_theory.count_bits(b, ops.BIT_COUNT, n)),
+    "bit_length": (ints.is_int, lambda b, n: number_theory.count_bits(b, ops.BIT_LENGTH, n)),
+    "conjugate": (
+        lambda val: val.kind is COMPLEX,
+        lambda b, z: Val(COMPLEX, [z.parts[0], b.emit(ops.FNEG, z.parts[1])]),
+    ),
+    "is_integer": (_is_float, _is_integer),
+    "item": (lambda val: val.scalar is not None and val.scalar.numpy, _item),
+}

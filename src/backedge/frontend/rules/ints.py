@@ -7,6 +7,7 @@ that only feeds a mask or a remainder is left *lazy*, and computed at the width 
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable
 
 from backedge.frontend.emitter import Emitter, NoRule
@@ -24,6 +25,8 @@ _SIGNED = {"lt": ops.LT, "le": ops.LE, "eq": ops.EQ, "ne": ops.NE}
 _MIRRORED = {"gt": "lt", "ge": "le"}
 _MAX_LAZY_SHIFT = 1 << 10
 _MAX_UNROLLED_POWER = 16
+_DOUBLE_BITS = 53
+MAX_WORD = (1 << 64) - 1
 
 
 def is_int(val: Val) -> bool:
@@ -78,17 +81,26 @@ def as_index(b: Emitter, val: Val) -> Value:
     return resize(b, val.value, I64, scalar.code == "u")
 
 
-def to_float(b: Emitter, val: Val, exactly: bool = False) -> Value:
-    value = val.value
-    if exactly and value.ty is not I1:
-        b.guard(within(b, value, -(1 << 53), 1 << 53), "rare")
+def fits_double(b: Emitter, value: Value) -> Value:
+    """True only of integers that a float holds exactly."""
+    number = value.int_value
+    if number is not None:
+        return b.boolean(float(number) == number).value
+    return within(b, value, -(1 << _DOUBLE_BITS), 1 << _DOUBLE_BITS)
+
+
+def to_double(b: Emitter, value: Value) -> Value:
+    """The nearest float. A wide number is the sum of two exact halves, which rounds once."""
     if value.ty is not I128:
         return b.emit(ops.ITOF, resize(b, value, I64), ty=F64)
     if value.int_value is not None:
         return b.fn.const(F64, float(value.int_value))
-    b.guard(within(b, value, I64.min, (1 << 64) - 1), "rare")
-    low, negative = resize(b, value, I64), b.emit(ops.LT, value, b.like(value, 0))
-    return b.pick(negative, b.emit(ops.ITOF, low, ty=F64), b.emit(ops.UTOF, low, ty=F64))
+    unit = 1 << _DOUBLE_BITS
+    b.guard(within(b, value, -unit * unit, unit * unit), "rare")
+    high = b.emit(ops.SAR, value, b.like(value, _DOUBLE_BITS))
+    low = b.emit(ops.AND, value, b.like(value, unit - 1))
+    high, low = [to_double(b, resize(b, half, I64)) for half in (high, low)]
+    return b.emit(ops.FADD, b.emit(ops.FMUL, high, b.like(high, unit)), low)
 
 
 def compare_values(b: Emitter, name: str, x: Value, y: Value, unsigned: bool = False) -> Value:
@@ -103,12 +115,16 @@ def compare(b: Emitter, name: str, x: Val, y: Val) -> Val:
     return Val(BOOL, [compare_values(b, name, resize(b, x.value, ty), resize(b, y.value, ty))])
 
 
+def warns(name: str, x: Val) -> bool:
+    return name == "invert" and x.kind is BOOL and sys.version_info >= (3, 12)
+
+
 def unary(b: Emitter, name: str, x: Val) -> Val:
     if name == "neg":
         return binary(b, "sub", b.integer(0), x)
-    if name == "invert" and x.kind is BOOL:
+    if warns(name, x):
         raise NoRule("~ on a bool is deprecated")
-    value = resize(b, x.value, I128 if x.kind is WIDE else I64)
+    value = exact(b, x).value
     if name == "abs":
         return b.select(b.emit(ops.LT, value, b.like(value, 0)), unary(b, "neg", x), of(value))
     return of(b.emit(ops.XOR, value, b.like(value, -1)) if name == "invert" else value)
@@ -120,22 +136,18 @@ def binary(b: Emitter, name: str, x: Val, y: Val, modular: bool = False) -> Val:
     folded = _fold(b, name, x.int_value, y.int_value)
     if folded is not None:
         return folded
-    if name == "lshift":
-        y = force(b, y)
     if modular and (name not in BITWISE or is_lazy(x) or is_lazy(y)):
+        x, y = [val if is_lazy(val) else exact(b, val) for val in (x, y)]
         if name == "lshift":
-            b.guard(
-                within(b, resize(b, y.value, I128 if y.kind is WIDE else I64), 0, _MAX_LAZY_SHIFT),
-                "rare",
-            )
-        return compound(
-            "lazy", [of(resize(b, v.value, I64)) if v.kind is BOOL else v for v in (x, y)], name
-        )
+            y = force(b, y)
+            b.guard(within(b, y.value, 0, _MAX_LAZY_SHIFT), "rare")
+        return compound("lazy", [x, y], name)
     modulus = y.int_value or 0
     if name == "mod" and modulus > 0 and not modulus & modulus - 1:
         name, y = "and", constant(b, modulus - 1)
     if name == "and":
-        return _mask(b, y, x) if is_lazy(y) or (x.int_value is not None) else _mask(b, x, y)
+        mask_is_first = not is_lazy(x) and (is_lazy(y) or x.int_value is not None)
+        return _mask(b, y, x) if mask_is_first else _mask(b, x, y)
     if name == "mod" and is_lazy(x):
         return _remainder_of_lazy(b, x, force(b, y))
     return _arithmetic(b, name, force(b, x), force(b, y))
@@ -190,11 +202,9 @@ def _arithmetic(b: Emitter, name: str, x: Val, y: Val) -> Val:
         shifted = b.emit(ops.SAR, left, b.emit(ops.MIN, right, b.like(right, ty.bits - 1)))
         return of(resize(b, shifted, I64) if (y.int_value or 0) >= 64 else shifted)
     if name == "pow":
-        exponent = y.int_value
-        if exponent is not None and 0 < exponent <= _MAX_UNROLLED_POWER:
-            return of(
-                power_by_squaring(left, exponent, lambda p, q: _checked(b, ops.MUL_OVF, p, q))
-            )
+        unrolled = unrolled_power(left, right, lambda p, q: _checked(b, ops.MUL_OVF, p, q))
+        if unrolled is not None:
+            return of(unrolled)
         b.guard(within(b, right, 0, ty.max), "rare")
         return of(_checked(b, ops.POW_OVF, left, right))
     if name not in ("floordiv", "mod"):
@@ -212,11 +222,15 @@ def guard_division(b: Emitter, x: Value, y: Value, zero: str, overflow: str) -> 
         b.guard(b.emit(ops.OR, *fine), overflow)
 
 
-def power_by_squaring(
-    base: Value, exponent: int, multiply: Callable[[Value, Value], Value]
-) -> Value:
+def unrolled_power(
+    base: Value, exponent: Value, multiply: Callable[[Value, Value], Value]
+) -> Value | None:
+    """By squaring, if the exponent is a small constant."""
+    count = exponent.int_value or 0
+    if not 0 < count <= _MAX_UNROLLED_POWER:
+        return None
     result = base
-    for bit in bin(exponent)[3:]:
+    for bit in bin(count)[3:]:
         result = multiply(result, result)
         if bit == "1":
             result = multiply(result, base)
@@ -225,10 +239,18 @@ def power_by_squaring(
 
 def _true_divide(b: Emitter, x: Val, y: Val) -> Val:
     """The quotient of two exact floats is rounded once. So is one scaled by a power of two."""
-    divisor = y.int_value or 0
-    scales = divisor > 0 and not divisor & divisor - 1
-    b.guard(compare(b, "ne", y, b.integer(0)).value, "zero-division")
-    return Val(FLOAT, [b.emit(ops.FDIV, to_float(b, x, not scales), to_float(b, y, not scales))])
+    p, q = exact(b, x).value, exact(b, y).value
+    zero = b.like(q, 0)
+    b.guard(b.emit(ops.NE, q, zero), "zero-division")
+    if q.op is ops.CONST or b.site.failures("inexact"):
+        one_bit = b.emit(ops.EQ, b.emit(ops.AND, q, b.emit(ops.SUB, q, b.like(q, 1))), zero)
+        for value in (p, q) if one_bit.int_value != 1 else ():
+            fits = fits_double(b, value)
+            b.guard(fits if q.op is ops.CONST else b.emit(ops.OR, fits, one_bit), "rare")
+    else:
+        for value in (p, q):
+            b.guard(fits_double(b, value), "inexact")
+    return Val(FLOAT, [b.emit(ops.FDIV, to_double(b, p), to_double(b, q))])
 
 
 def _low_bits(b: Emitter, val: Val, ty: Ty) -> Value:
@@ -243,12 +265,12 @@ def _low_bits(b: Emitter, val: Val, ty: Ty) -> Value:
 def _mask(b: Emitter, x: Val, mask: Val) -> Val:
     mask = force(b, mask)
     bits = mask.int_value
-    if bits is not None and 0 <= bits < 1 << 64:
+    if bits is not None and 0 <= bits <= MAX_WORD:
         low = b.emit(ops.AND, _low_bits(b, x, I64), resize(b, mask.value, I64))
         return of(low if I64.fits(bits) else resize(b, low, I128, unsigned=True))
     if not is_lazy(x) or (bits or 0) < 0 or b.site.failures("negative-mask"):
         return _arithmetic(b, "and", force(b, x), mask)
-    value = resize(b, mask.value, I128 if mask.kind is WIDE else I64)
+    value = exact(b, mask).value
     b.guard(within(b, value, 0, value.ty.max), "negative-mask")
     return of(b.emit(ops.AND, _low_bits(b, x, value.ty), value))
 
@@ -257,9 +279,8 @@ def _exactly(b: Emitter, val: Val) -> tuple[Value, int]:
     """The value in 128 bits, and an n such that it is at most 2**n in size."""
     if not is_lazy(val):
         number = val.int_value
-        return resize(
-            b, val.value, I128
-        ), val.value.ty.bits - 1 if number is None else number.bit_length()
+        bits = val.value.ty.bits - 1 if number is None else number.bit_length()
+        return resize(b, val.value, I128), bits
     (x, x_bits), (y, y_bits) = [_exactly(b, item) for item in val.items]
     name = val.detail
     if name == "lshift":
@@ -271,16 +292,24 @@ def _exactly(b: Emitter, val: Val) -> tuple[Value, int]:
     return b.check(_CHECKED[name], "rare", x, y), 127
 
 
+def _as_multiply_add(b: Emitter, val: Val) -> list[Val]:
+    """`[p, q, c]` if the value is `p * q + c` with a wide factor, and otherwise nothing."""
+    terms = val.items if val.detail == "add" else [val, b.integer(0)]
+    for product, addend in (terms, terms[::-1]):
+        if is_lazy(product) and product.detail == "mul" and I128 in product.type.parts:
+            return [*product.items, addend]
+    return []
+
+
 def _remainder_of_lazy(b: Emitter, x: Val, modulus: Val) -> Val:
-    factors = x.items
-    if x.detail == "mul" and all(map(is_int, factors)) and WIDE in [val.kind for val in factors]:
-        # The product of two unsigned 64-bit numbers needs the sign bit too.
-        p, q, m = [resize(b, val.value, I128) for val in (*factors, modulus)]
-        if not b.site.failures("not-unsigned"):
-            for value, low in ((p, 0), (q, 0), (m, 1)):
-                b.guard(within(b, value, low, (1 << 64) - 1), "not-unsigned")
-            remainder = b.emit(ops.UMOD, b.emit(ops.MUL, p, q), m)
-            return of(resize(b, remainder, I128 if modulus.kind is WIDE else I64))
+    words = [] if b.site.failures("not-unsigned") else _as_multiply_add(b, x)
+    if words:  # The product of two unsigned 64-bit numbers needs the sign bit too.
+        p, q, c, m = [_exactly(b, val)[0] for val in (*words, exact(b, modulus))]
+        for value in (p, q, c):
+            b.guard(within(b, value, 0, MAX_WORD), "not-unsigned")
+        b.guard(within(b, m, 1, I128.max), "not-unsigned")
+        remainder = b.emit(ops.UMOD, b.emit(ops.ADD, b.emit(ops.MUL, p, q), c), m)
+        return of(resize(b, remainder, I128 if modulus.kind is WIDE else I64))
     wide = of(_exactly(b, x)[0])
     if modulus.kind is WIDE:
         return _arithmetic(b, "mod", wide, modulus)

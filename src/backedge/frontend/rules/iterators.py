@@ -14,7 +14,7 @@ from backedge.ir.graph import Value
 FORMS = ("range-iterator", "forward", "backward", "enumerate", "zip")
 
 
-def make_range(b: Emitter, args: list[Val]) -> Val:
+def make_range(b: Emitter, *args: Val) -> Val:
     if not 1 <= len(args) <= 3:
         raise NoRule
     bounds = [ints.as_index(b, arg) for arg in args]
@@ -34,6 +34,22 @@ def range_length(b: Emitter, val: Val) -> Value:
     return b.emit(ops.UDIV, b.emit(ops.ADD, span, b.emit(ops.SUB, size, one)), size)
 
 
+def range_contains(b: Emitter, val: Val, number: Value) -> Value:
+    """Distances are unsigned, so none overflows."""
+    start, stop, step = val.parts
+    zero = b.fn.i64(0)
+    upwards = b.emit(ops.LT, zero, step)
+
+    def oriented(op: ops.Op, x: Value, y: Value) -> Value:
+        return b.emit(op, b.pick(upwards, x, y), b.pick(upwards, y, x))
+
+    inside = b.emit(ops.AND, oriented(ops.LE, start, number), oriented(ops.LT, number, stop))
+    if step.int_value in (1, -1):
+        return inside
+    excess = b.emit(ops.UMOD, oriented(ops.SUB, number, start), oriented(ops.SUB, step, zero))
+    return b.emit(ops.AND, inside, b.emit(ops.EQ, excess, zero))
+
+
 def iterate(b: Emitter, val: Val) -> Val:
     if val.form in FORMS:
         return val
@@ -47,10 +63,7 @@ def iterate(b: Emitter, val: Val) -> Val:
     return compound("forward", [val, b.integer(0)], sites=_sites(b))
 
 
-def make_reversed(b: Emitter, args: list[Val]) -> Val:
-    if len(args) != 1:
-        raise NoRule
-    (val,) = args
+def make_reversed(b: Emitter, val: Val, /) -> Val:
     one = b.fn.i64(1)
     if val.form != "range":
         last = ints.of(b.emit(ops.SUB_EXACT, _length(b, val), one))
@@ -63,15 +76,13 @@ def make_reversed(b: Emitter, args: list[Val]) -> Val:
     return compound("range-iterator", bounds, back.int_value or "any", _sites(b))
 
 
-def make_enumerate(b: Emitter, args: list[Val]) -> Val:
-    if not 1 <= len(args) <= 2:
-        raise NoRule
-    first = ints.as_index(b, args[1]) if args[1:] else b.fn.i64(0)
-    return compound("enumerate", [iterate(b, args[0]), ints.of(first)], sites=_sites(b))
+def make_enumerate(b: Emitter, val: Val, /, start: Val | None = None) -> Val:
+    first = ints.as_index(b, start) if start else b.fn.i64(0)
+    return compound("enumerate", [iterate(b, val), ints.of(first)], sites=_sites(b))
 
 
-def make_zip(b: Emitter, args: list[Val]) -> Val:
-    if not args:
+def make_zip(b: Emitter, *args: Val, strict: Val | None = None) -> Val:
+    if not args or (strict and strict.int_value != 0):
         raise NoRule
     return compound("zip", [iterate(b, arg) for arg in args], sites=_sites(b))
 

@@ -14,7 +14,7 @@ from typing import Any
 from backedge.frontend.emitter import Emitter, NoRule
 from backedge.frontend.profile import Site, numpy, numpy_scalars
 from backedge.frontend.rules import floats, ints
-from backedge.frontend.types import BOOL, NP_BOOL, Scalar
+from backedge.frontend.types import BOOL, NP_BOOL, WIDE, Scalar
 from backedge.frontend.values import Val
 from backedge.ir import ops
 from backedge.ir.graph import Value
@@ -23,7 +23,6 @@ from backedge.ir.types import F32, F64, I64, I128
 
 _ON_BOOLS = {"add": ops.OR, "mul": ops.AND, **ints.BITWISE}
 _SMALLEST_NORMAL = {F32: 2.0**-126, F64: 2.0**-1022}
-_MAX_UNROLLED_POWER = 16
 
 
 @functools.cache
@@ -152,7 +151,7 @@ def unary(b: Emitter, name: str, x: Val) -> Val:
 
 def binary(b: Emitter, name: str, x: Val, y: Val) -> Val:
     result = _promote(getattr(operator, f"__{name}__"), x, y)
-    if name == "pow" and result not in (x.kind, y.kind):
+    if name == "pow" and result.code == "f" and result not in (x.kind, y.kind):
         raise NoRule("NumPy computes a power of mixed types with its own vector code")
     if name == "truediv":  # The operands meet in their common type first.
         common = _promote(operator.add, x, y)
@@ -204,9 +203,9 @@ def _integer(b: Emitter, name: str, scalar: Scalar, x: Value, y: Value) -> Value
             in_range, b.emit(ops.SHL if name == "lshift" else ops.SHR, x, y), b.like(x, 0)
         )
     if name == "pow":
-        exponent = y.int_value
-        if exponent is not None and 0 < exponent <= _MAX_UNROLLED_POWER:
-            return ints.power_by_squaring(x, exponent, lambda p, q: b.emit(ops.MUL, p, q))
+        unrolled = ints.unrolled_power(x, y, lambda p, q: b.emit(ops.MUL, p, q))
+        if unrolled is not None:
+            return unrolled
         if unsigned:
             b.guard(ints.within(b, b.emit(ops.OR, x, y), 0, x.ty.max), "rare")
         return b.check(ops.POW_OVF, "rare", x, y)
@@ -239,11 +238,13 @@ def call(b: Emitter, function: Any, args: list[Val]) -> Val:
     name = function.__name__ if type(function) is numpy().ufunc else ""
     if name not in (*_EXACT_UFUNCS, "isnan") or getattr(numpy(), name) is not function:
         raise NoRule
+    if args[0].kind is WIDE:  # NumPy may keep it as an object.
+        raise NoRule
     result = _promote(function, args[0])
     if name == "isnan":
         value = floats.as_double(b, args[0])
         return Val(result, [b.emit(ops.FNE, value, value)])
-    if result.code != "f" or args[0].kind is BOOL or args[0].value.ty is I128:
+    if result.code != "f" or args[0].kind is BOOL:
         raise NoRule
     value = b.emit(_EXACT_UFUNCS[name], cast(b, args[0], result))
     return Val(result, [_float_might_warn(b, value) if name == "sqrt" else value])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from backedge.frontend.emitter import Emitter, NoRule
 from backedge.frontend.objects import box
-from backedge.frontend.rules import complexes, floats, ints, numpy_scalars, tuples
+from backedge.frontend.rules import complexes, floats, ints, iterators, numpy_scalars, tuples
 from backedge.frontend.types import BOOL, COMPLEX, FLOAT, NONE, Array, Known, Object
 from backedge.frontend.values import Val
 from backedge.ir import ops
@@ -17,7 +17,7 @@ def _has_numpy(*vals: Val) -> bool:
 
 def truth(b: Emitter, val: Val) -> Value:
     if val.kind is COMPLEX:
-        return b.emit(ops.OR, *[numpy_scalars.truth(b, part) for part in val.parts])
+        return complexes.truth(b, val.parts)
     if val.scalar:
         return numpy_scalars.truth(b, val.value)
     if val.form == "tuple":
@@ -61,12 +61,7 @@ def compare(b: Emitter, name: str, x: Val, y: Val) -> Val:
     if name == "is":
         return Val(BOOL, [_identical(b, x, y)])
     if name == "in":
-        if y.form != "tuple":
-            raise NoRule
-        found = b.boolean(False).value
-        for item in y.items:
-            found = b.emit(ops.OR, found, _same_item(b, item, x))
-        return Val(BOOL, [found])
+        return Val(BOOL, [_contains(b, y, x)])
     if x.form == y.form == "tuple":
         return _compare_tuples(b, name, x.items, y.items)
     if _has_numpy(x, y):
@@ -81,6 +76,17 @@ def compare(b: Emitter, name: str, x: Val, y: Val) -> Val:
     if COMPLEX in (x.kind, y.kind):
         return complexes.compare(b, name, x, y)
     raise NoRule
+
+
+def _contains(b: Emitter, container: Val, x: Val) -> Value:
+    if container.form == "range":
+        return iterators.range_contains(b, container, ints.as_index(b, x))
+    if container.form != "tuple":
+        raise NoRule
+    found = b.boolean(False).value
+    for item in container.items:
+        found = b.emit(ops.OR, found, _same_item(b, item, x))
+    return found
 
 
 def _identical(b: Emitter, x: Val, y: Val) -> Value:

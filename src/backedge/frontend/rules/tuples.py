@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from backedge.frontend.emitter import Emitter, NoRule
-from backedge.frontend.objects import box
+from backedge.frontend.objects import box, escape
 from backedge.frontend.profile import MAX_NESTING, MAX_TUPLE
 from backedge.frontend.rules import ints
 from backedge.frontend.types import NONE, Object
@@ -18,8 +18,12 @@ def make(b: Emitter, items: list[Val]) -> Val:
     """Past a size or depth it is an object, so that a loop that nests tuples has one type."""
     val = compound("tuple", items)
     if len(items) > MAX_TUPLE or val.type.depth > 2 * MAX_NESTING:
-        return Val(Object(cls=tuple), [box(b, val)])
+        return _as_object(b, val)
     return val
+
+
+def _as_object(b: Emitter, val: Val) -> Val:
+    return Val(Object(cls=tuple), [box(b, val)])
 
 
 def is_uniform(val: Val) -> bool:
@@ -42,7 +46,7 @@ def getitem(b: Emitter, val: Val, index: Val) -> Val:
         bounds = [v.int_value for v in index.items]
         if bounds[2] == 0:
             raise b.leave("domain")
-        return compound("tuple", items[slice(*bounds)])
+        return _resized(b, items[slice(*bounds)])
     if index.int_value is None and not is_uniform(val):
         raise NoRule
     position = b.check(ops.CHECK_INDEX, "bounds", ints.as_index(b, index), b.fn.i64(len(items)))
@@ -54,12 +58,20 @@ def getitem(b: Emitter, val: Val, index: Val) -> Val:
 
 
 def binary(b: Emitter, name: str, x: Val, y: Val) -> Val:
-    """Outside loops only: a tuple that grows on each trip has no one type."""
-    if b.loop_depth and b.site.types[1:]:
-        raise NoRule
     if name == "add" and x.form == y.form == "tuple":
-        return make(b, x.items + y.items)
+        return _resized(b, x.items + y.items)
     row, count = (x, y.int_value) if x.form == "tuple" else (y, x.int_value)
-    if name != "mul" or count is None or count > MAX_TUPLE:
+    if name != "mul" or count is None or abs(count) > MAX_TUPLE:
         raise NoRule
-    return make(b, row.items * count)
+    return _resized(b, row.items * count)
+
+
+def _resized(b: Emitter, items: list[Val]) -> Val:
+    """A tuple that grows or shrinks on each trip of a loop has no one type, so it is an object."""
+    if b.loop_depth:
+        length = b.session.tuple_lengths.setdefault((b.activation.path, b.site), len(items))
+        if length != len(items):
+            escape(b, [b.site])
+        if b.site in b.session.real_sites:
+            return _as_object(b, compound("tuple", items))
+    return make(b, items)
