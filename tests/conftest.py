@@ -2,11 +2,13 @@ import os
 
 import pytest
 
-from backedge.frontend import build
+from backedge.frontend import emitter
 from backedge.ir.verify import verify
 from backedge.passes.cloner import Cloner
 from backedge.runtime import units
 from backedge.runtime.compiler import Hooks
+
+pytest.register_assert_rewrite("tests.support")
 
 for name in [name for name in os.environ if name.startswith("BACKEDGE_")]:
     del os.environ[name]
@@ -20,4 +22,4 @@ Cloner.verifying = True
 def impatient(monkeypatch):
     """Compile whichever loop is running at the threshold, whether or not that would gain."""
     monkeypatch.setattr(units, "_PATIENCE", 0)
-    monkeypatch.setattr(build, "_OPERATIONS_PER_CALLOUT", 0)
+    monkeypatch.setattr(emitter, "OPERATIONS_PER_CALLOUT", 0)

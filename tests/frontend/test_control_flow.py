@@ -142,6 +142,15 @@ def finally_decides(log, n):
     return None
 
 
+def returns_through_finally(a, n):
+    try:
+        for i in range(n):
+            if i == 12:
+                return a[0] * i
+    finally:
+        a[0] = 7
+
+
 class Recorder:
     def __init__(self, log, swallow):
         self.log, self.swallow = log, swallow
@@ -246,6 +255,7 @@ PROGRAMS = [
     (raises_and_asserts, [(8, -1), (8, 6), (20, -1)]),
     (handlers, [(A, 11), (A, 15)]),
     (finally_decides, [(np.zeros(2, int), 7), (np.zeros(2, int), 20)]),
+    (returns_through_finally, [(A, 20)]),
     (under_with, [([], A, 12, False), ([], A, 30, False), ([], A, 30, True), ([], A * 1e6, 12, 0)]),
     (with_in_loop, [([], 7), ([], 20)]),
     (not_a_manager, [(5,), (9,)]),

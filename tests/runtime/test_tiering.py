@@ -99,6 +99,19 @@ def test_code_that_would_not_gain_stays_in_cpython():
     assert stats.compilations == 0 and "no faster" in stats.fallback
 
 
+def test_a_slow_loop_does_not_hold_back_a_fast_one():
+    def compute_then_report(n):
+        total = 0
+        for i in range(n):
+            total += i % 7
+        out = []
+        for i in range(3):
+            out.append(str(total).zfill(i).upper().strip().encode())
+        return out
+
+    check(compute_then_report, (5000,), threshold=100)
+
+
 def test_code_that_keeps_leaving_goes_back_to_cpython(monkeypatch):
     def handles(n):
         total = 0

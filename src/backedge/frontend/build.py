@@ -14,9 +14,6 @@ from backedge.ir.graph import Func
 from backedge.ir.semantics import REJECT
 from backedge.ir.types import OBJ
 
-# A call-out costs about what CPython takes for two simple operations, which native code saves.
-_OPERATIONS_PER_CALLOUT = 2
-
 
 def build(request: Request) -> Built:
     """Raises `Refusal`."""
@@ -28,13 +25,13 @@ def build(request: Request) -> Built:
     for fn in session.funcs.values():
         remove_unreachable(fn)
     both = tally, session.callee_tally
-    native, foreign = sum(t.native_work for t in both), sum(t.callout_work for t in both)
     return Built(
         list(session.funcs.values()),
         list(dict.fromkeys(tally.callouts + session.callee_tally.callouts)),
         sum(t.inlined for t in both),
         session.uses_error_mode,
-        native >= _OPERATIONS_PER_CALLOUT * foreign,
+        any(t.has_fast_loop or (t.steps and t.gains_since(Tally())) for t in both)
+        or not tally.steps,
         list(session.subjects),
     )
 

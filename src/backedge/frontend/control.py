@@ -103,7 +103,10 @@ class ControlBuilder(StepBuilder):
                 self.merge(exits)
                 return
             self.merge(entries)
-        self.merge(exits + self._cycle(loop))
+        before = copy.copy(self.tally)
+        exits += self._cycle(loop)
+        self.tally.has_fast_loop |= self.loop_depth == 0 and self.tally.gains_since(before)
+        self.merge(exits)
         self.snapshot = None
 
     def _trip(self, loop: Loop, start: Flow) -> Jumps:

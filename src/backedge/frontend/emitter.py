@@ -24,6 +24,9 @@ from backedge.ir.types import I1, I8, Ty
 
 Env = dict[str, Val]
 
+# A call-out costs more than CPython's own operation. This many native ones make up for that.
+OPERATIONS_PER_CALLOUT = 2
+
 
 class Unreachable(Exception):
     """The path being built has ended."""
@@ -104,6 +107,11 @@ class Tally:
         self.steps = 0
         self.native_work = 0
         self.callout_work = 0
+        self.has_fast_loop = False
+
+    def gains_since(self, earlier: Tally) -> bool:
+        native = self.native_work - earlier.native_work
+        return native >= OPERATIONS_PER_CALLOUT * (self.callout_work - earlier.callout_work)
 
 
 class Emitter(Builder):

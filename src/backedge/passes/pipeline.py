@@ -66,6 +66,7 @@ PASSES: tuple[Pass, ...] = (
     Pass("partial-peel", partial_peel, {"hoist": "a counter's bound must be invariant"}),
     Pass("break-loop", rewrite_break_loops),
     Pass("unroll", unroll_fully),
+    Pass("sink-common", sink_common),  # Arms for two types that differ only in name need no peel.
     *_CLEAN_UP,
     Pass("peel", peel_for_types, {"hoist": "what is hoisted need not be copied"}),
     Pass("peel", peel_invariant_exits),
