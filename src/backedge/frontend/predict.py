@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from backedge.frontend.profile import numpy
+from backedge.frontend.source import no_warnings
 from backedge.frontend.tree import Step
 from backedge.frontend.types import Array, Known, Scalar
 from backedge.frontend.values import NO_EXAMPLE, Val
@@ -50,6 +51,7 @@ def predict(step: Step, operands: Sequence[Val]) -> Any:
     # Whatever goes wrong on the stand-ins, there is just no guess.
     with (
         contextlib.suppress(Exception),
+        no_warnings(),
         np.errstate(all="ignore") if np else contextlib.nullcontext(),
     ):
         return Sample(_try(step, operands, callee))

@@ -16,7 +16,7 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from backedge.frontend.scope import Scope
-from backedge.frontend.source import FUTURE_FLAGS, nested_code, no_syntax_warnings
+from backedge.frontend.source import FUTURE_FLAGS, nested_code, no_warnings
 from backedge.frontend.tree import load
 from backedge.ir.semantics import Marker
 
@@ -133,7 +133,7 @@ def compile_in_scope(
         outer = _define(ast.ClassDef, scope.class_name, [outer], bases=[], keywords=[])
     first = scope.position._replace(end_lineno=scope.position.lineno, end_col_offset=1 << 10)
     module = ast.Module([first.place(outer)], [])
-    with no_syntax_warnings():
+    with no_warnings():
         flags = code.co_flags & FUTURE_FLAGS
         compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
     result = next(c for c in nested_code(compiled) if c.co_name == code.co_qualname)

@@ -68,7 +68,7 @@ def _match(code: CodeType, text: str, rewritten_by_pytest: bool) -> Source | Non
 
 @functools.lru_cache(16)
 def _parse(text: str, file: str, rewritten_by_pytest: bool) -> ast.Module:
-    with no_syntax_warnings():
+    with no_warnings():
         module = ast.parse(text, file)
         if rewritten_by_pytest:
             rewrite = sys.modules["_pytest.assertion.rewrite"]
@@ -80,7 +80,7 @@ def _parse(text: str, file: str, rewritten_by_pytest: bool) -> ast.Module:
 @functools.lru_cache(32)
 def _compile(unit: ast.Module | ast.stmt, file: str, flags: int) -> frozenset[CodeType]:
     module = unit if isinstance(unit, ast.Module) else ast.Module([unit], [])
-    with no_syntax_warnings():
+    with no_warnings():
         return frozenset(nested_code(compile(module, file, "exec", flags, dont_inherit=True)))
 
 
@@ -93,15 +93,15 @@ def nested_code(code: CodeType) -> list[CodeType]:
 
 
 @contextlib.contextmanager
-def no_syntax_warnings() -> Iterator[None]:
-    """The user has had these once. `catch_warnings` would make all others show a second time."""
+def no_warnings() -> Iterator[None]:
+    """For code that is not being run. `catch_warnings` would make others show a second time."""
     filters: Any = warnings.filters
-    ignored = [("ignore", None, kind, None, 0) for kind in (SyntaxWarning, DeprecationWarning)]
-    filters[:0] = ignored
+    ignored = ("ignore", None, Warning, None, 0)
+    filters.insert(0, ignored)
     try:
         yield
     finally:
-        filters[:] = [entry for entry in filters if not any(entry is ours for ours in ignored)]
+        filters[:] = [entry for entry in filters if entry is not ignored]
 
 
 def _first_line(node: Any) -> int:

@@ -83,6 +83,8 @@ class Normaliser(ExpressionNormaliser):
         match node:
             case ast.Pass() | ast.AnnAssign(ast.Name(), _, None):
                 pass
+            case ast.Expr(ast.Call(ast.Attribute(_, "resize"))):
+                raise NoNormalForm  # NumPy's counts references: of views, and of the call itself.
             case ast.Expr(value):
                 if not isinstance(value, ast.Constant):
                     self.pushed(value)

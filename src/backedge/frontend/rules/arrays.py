@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from backedge.frontend.emitter import Emitter, NoRule
-from backedge.frontend.objects import array_header, escape
+from backedge.frontend.objects import array_header
 from backedge.frontend.rules import ints, numpy_scalars
-from backedge.frontend.types import NONE, Array, Compound, Scalar, Type, View
+from backedge.frontend.types import NONE, Array, Scalar, View
 from backedge.frontend.values import Val, compound
 from backedge.ir import ops
 from backedge.ir.graph import Value
@@ -52,9 +52,6 @@ def layout(b: Emitter, val: Val) -> Layout:
 
 
 def attribute(b: Emitter, val: Val, name: str) -> Val:
-    if name == "resize":  # It counts references, to refuse while there are views.
-        for held in b.env.values():
-            escape(b, _view_sites(held.type))
     if name not in ("shape", "strides", "size", "ndim", "itemsize", "T"):
         raise NoRule
     array = layout(b, val)
@@ -65,13 +62,6 @@ def attribute(b: Emitter, val: Val, name: str) -> Val:
     if name in ("shape", "strides"):
         return compound("tuple", [*map(ints.of, array.dims if name == "shape" else array.strides)])
     return b.integer(len(array.dims) if name == "ndim" else array.item.itemsize)
-
-
-def _view_sites(type_: Type) -> list[Hashable]:
-    if isinstance(type_, View):
-        return [*type_.sites]
-    inner = type_.items if isinstance(type_, Compound) else getattr(type_, "members", ())
-    return [site for item in inner for site in _view_sites(item)]
 
 
 def getitem(b: Emitter, val: Val, index: Val) -> Val:
