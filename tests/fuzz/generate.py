@@ -150,6 +150,9 @@ class Writer:
     def write_outer(self):
         return self.write_i() if self.counters else "n"
 
+    def write_trips(self):
+        return self.expand("many" if self.nesting == 1 and self.random.random() > 0.4 else "few")
+
     def write_enclosing(self):
         return self.random.choice(self.counters[:-1] or ["0"])
 

@@ -39,7 +39,12 @@ LOOPS = table("""
 3  for $new in range($small, $bound, $stride): ;; > $body
 1  for $new in range($bound, $low, -$stride): ;; > $body
 1  for $new in range($small, $small, d): ;; > $body
-3  for $new in range($trips): ;; > $body
+6  for $new in range($trips): ;; > $body
+1  $new = 0 ;; while $new $below $trips: ;; > $steps ;; > $new += $stride
+1  $new = min(0, $bound1) ;; while $new != $bound1: ;; > $steps ;; > $new += 1
+1  $new = $small ;; while $new < $bound: ;; > $steps ;; > $new += abs(d) + 1
+1  $new = 0 ;; while True: ;; > $new += 1 ;; > flag = $num > x ;; > if flag or $new > $bound: ;; \
+   >> break ;; if flag: ;; > $simple
 1  for $new in reversed(range($small, $bound, $stride)): ;; > $body
 3  for $new in range($bound): ;; > $body ;; else: ;; > $simple
 2  for $s in range(k - $bound, k + $tiny): ;; > $body
@@ -135,6 +140,7 @@ COMPOUND = table("""
 2 $s1 = -1 if $cond else $i ;; if $s1 < 0: ;; > $leave
 2 $u1 = x * $num + y ;; if $cond: ;; > raise ValueError($u1)
 1 box = [$i, $num] ;; if $cond: ;; > raise KeyError(box)
+1 box = [$num] ;; if $cond: ;; > box = [box, $i] ;; > return box
 1 $u1 = x * $i ;; if $cond: ;; > return $u1 ;; if $cond: ;; > return -$u1
 1 assert $cond, $num
 1 if w is None: ;; > w = $num
@@ -284,7 +290,8 @@ TABLES = {
     "bit": words("0 1"),
     "low": words("0 -1 -1 d"),
     "stride": words("1 1 2 2 3 4"),
-    "trips": words("0 1 2 3 3 4 4 8 12"),
+    "few": words("0 1 2 3 3 4 4"),
+    "many": words("7 12 17 20 24 33 40"),
     "shift": words("31 32 62 63 64 65"),
     "factor": words("x 2 0.5 3"),
     "power": words("2 2 3 0.5 -1 y"),

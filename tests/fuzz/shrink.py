@@ -27,7 +27,7 @@ def _smaller(source):
 
 def _edits(tree, source):
     """Makes each edit, yields, and undoes it."""
-    tables = {n.targets[0].id: n.value for n in tree.body if isinstance(n, ast.Assign)}
+    tables = {ast.unparse(n.targets[0]): n.value for n in tree.body if isinstance(n, ast.Assign)}
     function = next(node for node in tree.body if getattr(node, "name", "") == "f")
     calls = tables["CALLS"].elts + tables["LONG_CALLS"].elts
     for name in ("LONG_CALLS", "CALLS"):

@@ -20,9 +20,9 @@ INTEGERS = {
         4 $s = $int
         2 $s $iop= $int
         2 $s *= $invariant
-        1 $s <<= $count
-        1 $s >>= $count
-        1 $s //= $divisor
+        2 $s <<= $count
+        2 $s >>= $count
+        2 $s //= $divisor
         1 $s %= $divisor
         2 $s1 = $invariant - $s1
         1 $s ^= $invariant
@@ -46,7 +46,8 @@ INTEGERS = {
         8 for $new in range($bound): ;; > $body
         4 for $new in range($small, $bound, $stride): ;; > $body
         3 for $new in range($bound, $low, -$stride): ;; > $body
-        2 for $new in range($trips): ;; > $body
+        9 for $new in range($trips): ;; > $body
+        2 for $new in range($trips, $const, -$stride): ;; > $body
         1 for $new in range($small, $small, d): ;; > $body
         1 for $new in reversed(range($small, $bound, $stride)): ;; > $body
         3 for $s in range($near1 - $bound, $near1 + $tiny, $stride): ;; > $body
