@@ -4,11 +4,12 @@ from __future__ import annotations
 
 TYPE_CHECKING = False  # Importing `typing` would take longer than all the rest.
 if TYPE_CHECKING:
+    from backedge.report.explain import explain
     from backedge.runtime.decorator import jit
 
-__all__ = ["jit"]
+__all__ = ["explain", "jit"]
 
-_HOMES = {"jit": "backedge.runtime.decorator"}
+_HOMES = {"explain": "backedge.report.explain", "jit": "backedge.runtime.decorator"}
 
 if not TYPE_CHECKING:
 

@@ -33,6 +33,7 @@ class Note(NamedTuple):
     origin: Origin
     topic: str
     text: str
+    about: Any = None  # Values and analyses, for a report to put the user's names to.
 
 
 NOWHERE = Origin()
@@ -333,5 +334,5 @@ class Func:
         for block in list(self.blocks):
             yield from block
 
-    def note(self, origin: Origin, topic: str, text: str) -> None:
-        self.notes.append(Note(origin, topic, text))
+    def note(self, origin: Origin, topic: str, text: str, about: Any = None) -> None:
+        self.notes.append(Note(origin, topic, text, about))

@@ -114,8 +114,10 @@ class ParseError(ValueError):
 _LINE = re.compile(
     r"(?:%(?P<name>[\w.]+): (?P<ty>\w+) = )?(?P<recipe>recipe )?(?P<op>[a-z.]+)"
     r"(?: (?P<args>[^{\[@!]+?))??(?: \{(?P<attr>.*)\})?(?: \[%(?P<state>[\w.]+)\])?"
-    r"(?: -> (?P<succs>[\w, ]+?))?(?: @(?P<line>\d+))?(?: (?P<bangs>!!?)(?P<check>[\w-]+))?"
+    r"(?: -> (?P<succs>[\w, ]+?))?(?: @(?P<line>\d{1,9}))?(?: (?P<bangs>!!?)(?P<check>[\w-]+))?"
 )
+_NOT_A_LITERAL = ValueError, SyntaxError, TypeError, RecursionError, MemoryError
+_MAX_FLOATING_DEPTH = 200
 _OBJECTS = {"null": NULL, "unboxed": UNBOXED, "None": None, "True": True, "False": False}
 
 
@@ -123,7 +125,7 @@ def parse(text: str) -> list[Func]:
     """The functions in `text`. They are well formed as text; `verify` checks the rest."""
     funcs = []
     parser = None
-    number = 0
+    number = 1
     for number, raw in enumerate(text.splitlines(), 1):
         line = " ".join(raw.split()) if "'" not in raw else raw.strip()
         if not line or line.startswith("#"):
@@ -185,9 +187,10 @@ class _Parser:
             raise self.error("expected a block label")
         op = self.find(ops.OPS, row["op"], "op")
         ty = self.find(TYPES, row["ty"] or "void", "type")
+        self.check_shape(op, row)
         try:
-            attr = row["attr"] and ast.literal_eval(row["attr"])
-        except (ValueError, SyntaxError, TypeError):
+            attr = None if row["attr"] is None else ast.literal_eval(row["attr"])
+        except _NOT_A_LITERAL:
             raise self.error(f"the attribute {row['attr']} is not a Python literal") from None
         site = number if row["check"] else None
         origin = Origin("", int(row["line"] or 0), row["check"] or "", site, row["bangs"] == "!!")
@@ -202,6 +205,14 @@ class _Parser:
             self.block.insert(value)
             if op is ops.PARAM:
                 self.fn.params.append(value)
+
+    def check_shape(self, op: ops.Op, row: re.Match[str]) -> None:
+        if op is ops.CONST or op is ops.UNDEF:
+            raise self.error("a constant is written where it is used, as in 'i64 1'")
+        if row["succs"] and not op.flags & ops.TERMINATES:
+            raise self.error(f"{op} has no successors")
+        if row["recipe"] and not (op.pure or op.flags & ops.ALLOCATES):
+            raise self.error(f"{op} cannot be a recipe")
 
     def finish(self, number: int) -> Func:
         self.number = number
@@ -218,10 +229,24 @@ class _Parser:
             value.set_args([self.operand(word) for word in words])
             if row["state"]:
                 value.set_state(self.find(self.values, row["state"], "value"))
+        self.check_floating()
         for _, _, value, _ in self.rows:
             if value.block is None and not value.users:
                 value.unlink()
         return self.fn
+
+    def check_floating(self) -> None:
+        """A floating value comes after those that it uses, which rules out cycles among them."""
+        depths: dict[Value, int] = {}
+        for self.number, _, value, _ in self.rows:  # noqa: B020
+            if value.block is None:
+                inputs = [arg for arg in (*value.args, value.state) if arg and arg.block is None]
+                floating = [arg for arg in inputs if not _is_inline(arg)]
+                if any(arg not in depths for arg in floating):
+                    raise self.error("a state or recipe must come after those that it uses")
+                depths[value] = 1 + max((depths[arg] for arg in floating), default=0)
+                if depths[value] > _MAX_FLOATING_DEPTH:
+                    raise self.error("states and recipes are nested too deeply")
 
     def in_order_of_preds(self, block: Block, words: list[str]) -> list[str]:
         pairs = [word.partition(": ") for word in words]
@@ -239,7 +264,9 @@ class _Parser:
         if literal == "undef":
             return self.fn.undef(ty)
         if ty is OBJ:
-            return self.fn.const(ty, self.object(literal.strip("<>")))
+            if not re.fullmatch("<.+>", literal):
+                raise self.error(f"expected 'obj <NAME>', not {word!r}")
+            return self.fn.const(ty, self.object(literal[1:-1]))
         try:
             number = ty.round(float(literal)) if ty.is_float else int(literal)
         except ValueError:
@@ -252,6 +279,6 @@ class _Parser:
         if name not in self.objects:
             try:
                 self.objects[name] = ast.literal_eval(name)
-            except (ValueError, SyntaxError):
+            except _NOT_A_LITERAL:
                 self.objects[name] = Marker(name)
         return self.objects[name]

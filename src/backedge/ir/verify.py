@@ -2,16 +2,71 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from typing import Any
 
 from backedge.ir import ops
 from backedge.ir.dominators import Dominators
 from backedge.ir.edit import reverse_postorder
 from backedge.ir.graph import Block, Func, Value
+from backedge.ir.semantics import CALLOUTS, FIELDS
 from backedge.ir.text import format_value
 from backedge.ir.types import I1, STATE, VOID, Ty
 
 _SUCCESSORS = {ops.JUMP: 1, ops.BRANCH: 2, ops.RETURN: 0, ops.EXIT: 0}
+_RESULTS = {
+    **dict.fromkeys((ops.FCONVERT, ops.ITOF, ops.UTOF), ops.FLOAT),
+    ops.FTOI: ops.INT,
+}
+# The folder calls these, so any other name could crash it.
+_LIBM = r"a?(sin|cos|tan)h?|atan2|exp(2|m1)?|log(2|10|1p)?|erfc?|[lt]gamma|cbrt|hypot|pow|fmod"
+_SCALAR = r"(bool|int|float|complex|np\.(bool|u?int(8|16|32|64)|u?longlong|float(32|64)))"
+
+
+def _matches(pattern: str) -> Callable[[Any], object]:
+    return lambda attr: type(attr) is str and re.fullmatch(pattern, attr)
+
+
+def _is_count(attr: Any) -> bool:
+    return type(attr) is int and attr >= 0
+
+
+def _is_tuple(attr: Any, *types: type) -> bool:
+    return type(attr) is tuple and tuple(map(type, attr)) == types
+
+
+def _is_scopes(attr: Any) -> bool:
+    return attr is None or (_is_tuple(attr, int, tuple) and all(map(_is_count, attr[1])))
+
+
+_NO_ATTRIBUTE = "no attribute", lambda attr: attr is None
+_ATTRIBUTES: dict[ops.Op, tuple[str, Callable[[Any], object]]] = {
+    ops.PARAM: ("its number, as in {0}", _is_count),
+    ops.BRANCH: (
+        "a probability or no attribute",
+        lambda attr: attr is None or (type(attr) in (int, float) and 0 <= attr <= 1),
+    ),
+    ops.LIBM: ("the name of a C math function, as in {'sin'}", _matches(_LIBM)),
+    ops.CHECK_ARRAY: (
+        "a class, a rank and whether the stride is one item, as in {('np.int64', 2, True)}",
+        lambda attr: _is_tuple(attr, str, int, bool) and re.fullmatch(_SCALAR, attr[0]),
+    ),
+    ops.ARRAY_DIM: ("an axis, as in {0}", _is_count),
+    ops.ARRAY_STRIDE: ("an axis, as in {0}", _is_count),
+    ops.LOAD: ("alias scopes or no attribute", _is_scopes),
+    ops.STORE: ("alias scopes or no attribute", _is_scopes),
+    ops.BOX: ("a scalar class, as in {'int'}", _matches(_SCALAR)),
+    ops.UNBOX: ("a scalar class, as in {'int'}", _matches(_SCALAR + "(:real|:imag)?")),
+    ops.TUPLE_ITEM: (
+        "an index and a length, as in {(0, 2)}",
+        lambda attr: _is_tuple(attr, int, int) and 0 <= attr[0] < attr[1],
+    ),
+    ops.FIELD_LOAD: ("one of " + ", ".join(FIELDS), lambda a: type(a) is str and a in FIELDS),
+    ops.ATTR_LOAD: ("the version of a class", _is_count),
+    ops.CALLOUT: ("an operation, as in {'add'}", lambda a: type(a) is str and a in CALLOUTS),
+    ops.CALL_DIRECT: ("the name of a function", _matches(".+")),
+}
 
 
 class InvalidIR(Exception):
@@ -20,8 +75,10 @@ class InvalidIR(Exception):
 
 def verify(fn: Func) -> None:
     fn.analyses.clear()
-    if fn.entry.preds or fn.blocks[0] is not fn.entry:
-        raise InvalidIR(f"{fn.name}: the entry must come first, and nothing may jump to it")
+    if fn.blocks[0] is not fn.entry:
+        raise InvalidIR(f"{fn.name}: the entry must come first")
+    for pred in fn.entry.preds:
+        _require(fn, pred.terminator, False, "nothing may jump to the entry")
     for block in fn.blocks:
         if not hasattr(block, "terminator"):
             raise InvalidIR(f"{fn.name}: {block} has no terminator")
@@ -70,7 +127,7 @@ def _with_floating(fn: Func) -> list[Value]:
     for value in values:
         for arg in (*value.args, value.state):
             if arg is not None and arg not in seen:
-                recipe = (arg.op.pure or arg.op.flags & ops.ALLOCATES) and value.block is None
+                recipe = arg.op.pure or arg.op.flags & ops.ALLOCATES
                 floats = arg.op.flags & ops.FLOATS or recipe
                 intact = arg.op.flags & (ops.FLOATS | ops.ALLOCATES) or arg.args
                 _require(fn, value, arg.block is None and floats and intact, f"{arg} is gone")
@@ -106,8 +163,13 @@ def _check_value(fn: Func, value: Value) -> None:
         grows = value.ty.bits > source.bits
         legal = value.ty.is_int and value.ty is not source and grows != (op is ops.TRUNC)
         _require(fn, value, legal and (op is not ops.SEXT or source is not I1), "wrong width")
+    if op in _RESULTS:
+        _require(fn, value, _accepts(_RESULTS[op], value.ty), f"the result cannot be {value.ty}")
     if op is ops.CONST and value.ty.is_int:
         _require(fn, value, value.ty.fits(value.attr), "the constant does not fit")
+    if op is not ops.CONST and op is not ops.FRAME:
+        expected, is_valid = _ATTRIBUTES.get(op, _NO_ATTRIBUTE)
+        _require(fn, value, is_valid(value.attr), f"{op} takes {expected}")
 
 
 def _accepts(wanted: Any, ty: Ty) -> bool:
@@ -131,7 +193,11 @@ def _check_users(fn: Func, values: list[Value]) -> None:
 
 def _check_dominance(fn: Func) -> None:
     tree = Dominators(fn)
+    rank = {block: index for index, block in enumerate(reverse_postorder(fn))}
     for block in fn.blocks:
+        for succ in block.succs:
+            is_natural = rank[succ] > rank[block] or tree.dominates(succ, block)
+            _require(fn, block.terminator, is_natural, "it closes a loop that has two entries")
         defined = set(block.phis)
         for phi in block.phis:
             for pred, arg in zip(block.preds, phi.args, strict=True):

@@ -177,12 +177,16 @@ def _describe_loops(facts: Facts) -> None:
         if origin in described:
             continue
         described.add(origin)
-        fn.note(origin, "trip-count", _trip_count_text(induction.counter))
+        found: dict[Value, object] = {}
+        state = loop.poll and loop.poll.state
+        about = state and (state.attr, tuple(state.args), induction.counter, found)
+        fn.note(origin, "trip-count", _trip_count_text(induction.counter), about)
         for phi in loop.header.phis:
             used = any(user.block and user.op is not ops.PHI for user in phi.users)
             # A phi that is one constant after the first trip is a variable's tag.
             sequence = used and induction.updates[phi].block and induction.sequence(phi)
             if sequence:
+                found[phi] = sequence
                 text = kind(sequence)
                 if isinstance(sequence, Polynomial | Narrow) and text.endswith("linear"):
                     for word, form in (("from", sequence.start), ("by", sequence.step)):
