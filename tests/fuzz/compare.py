@@ -24,6 +24,7 @@ import numpy as np
 
 from backedge.backend import llvm, shared
 from backedge.backend.program import Program
+from backedge.frontend.profile import Site
 from backedge.ir.graph import Func
 from backedge.ir.verify import InvalidIR, verify
 from backedge.passes import strip_mine
@@ -184,6 +185,8 @@ class Comparison:
             if cost := self.options.get("strip"):
                 costs = dict.fromkeys(("STRIP_COST", "SHORT_STRIP_COST", "SHORT_LOOP_COST"), cost)
                 patch(mock.patch.multiple(strip_mine, MIN_STRIP=2, PREPAID_COST=4 * cost, **costs))
+            if self.options.get("lost_bets"):
+                patch(mock.patch.object(Site, "failures", self.failures_with_lost_bets()))
             if self.options.get("unoptimized"):
                 library = llvm.Library
                 patch(mock.patch.object(llvm, "Library", lambda m, names, _: library(m, names, 0)))
@@ -198,7 +201,25 @@ class Comparison:
             patch(mock.patch.object(Region, "_report", lambda _, error: _reraise(error)))
             yield
 
+    def has_lost(self, *bet):
+        """Starting as if some checks had failed gives the code that only a recompilation would."""
+        draw = random.Random(repr((self.options.get("seed"), bet))).random()
+        return draw < self.options["lost_bets"]
+
+    def failures_with_lost_bets(self):
+        real = Site.failures
+
+        def failures(site, check):
+            slows_all = check in ("overflow-128", "iterator")
+            lost = self.has_lost(site.key, check) and (not slows_all or self.has_lost(check, 0))
+            return real(site, check) + lost
+
+        return failures
+
     def observe(self, name, fn, changes):
+        if name == "build" and self.options.get("lost_bets"):
+            allows = fn.may_hoist
+            fn.may_hoist = lambda origin: allows(origin) and not self.has_lost(origin.check)
         if changes or name == "build":
             try:
                 verify(fn)

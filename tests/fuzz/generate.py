@@ -54,6 +54,7 @@ def options(random):
         ("strip", 0.25, (64, 128, 256)),
         ("fuel", 0.25, (1, 50, 400)),
         ("compilations", 0.15, (2, 2, 3)),
+        ("lost_bets", 0.35, (0.2, 0.5)),
         ("sabotage", 0.6, (True,)),
     ):
         if random.random() > 1 - chance:

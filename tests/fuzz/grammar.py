@@ -341,6 +341,8 @@ DEFINITIONS = {
     "Node": """class Node:
     def __init__(self, x):
         self.x, self.link = x, None
+    def __repr__(self):
+        return f"Node({self.x})"
     def twice(self):
         return self.x * 2""",
     "clamp": """def clamp(r, low, high):
