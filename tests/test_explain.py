@@ -146,6 +146,26 @@ def test_a_deleted_loop_is_reported():
     assert not {"vectorised", "not vectorised"} & set(loop)
 
 
+def test_an_element_kept_in_a_register_is_reported_on_its_line():
+    def running(a):
+        for i in range(1, len(a)):
+            a[i] = a[i - 1] * 0.5
+
+    assert "register" in said(explained(running, (A.copy(),)), "* 0.5")["memory"]
+
+
+def test_a_statement_that_cannot_be_compiled_is_named():
+    def matching(n):
+        for i in range(n):
+            match i:
+                case 1:
+                    n += 1
+
+    report = explained(matching, (2,))
+    assert "not compiled" in said(report, "match i")
+    assert "Move this statement out" in flat(report)
+
+
 def test_call_outs_are_named_with_advice():
     def logged(n, log):
         for i in range(n):
@@ -177,7 +197,9 @@ def test_remarks_that_differ_between_versions_say_which():
 def test_a_loop_entered_mid_call_is_shown_until_the_function_covers_it():
     jitted = jit(summed, threshold=20)
     jitted(A)
-    assert "summed from its loop at line" in flat(backedge.explain(jitted))
+    report = backedge.explain(jitted)
+    assert "summed from its loop at line" in flat(report)
+    assert said(report, "for i")["trips"] == "one for each item of range(len(a))"
     jitted(A)
     assert backedge.explain(jitted).summary[0] == "Compiled: summed(a: float64[::1])"
 

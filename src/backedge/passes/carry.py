@@ -296,7 +296,7 @@ class _Plan:
             if sinks:
                 sunk.append((source, place, value))
             text = "loaded once, ahead of the loop" if source is load else "kept in a register"
-            header.fn.note(loop.origin, "loop", f"an element on line {load.origin.line} is {text}")
+            header.fn.note(load.origin, "memory", f"an element is {text}")
         if sunk:
             self._write_back(sunk, entered)
         return replaced

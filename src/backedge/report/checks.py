@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from backedge.ir import ops
 from backedge.ir.graph import Origin, Value
 from backedge.report.code import Code, is_check, place_of
-from backedge.report.model import Place, Remark, counted
+from backedge.report.model import Place, Remark
 from backedge.report.wording import check_named
 from backedge.runtime.regions import Version
 
@@ -28,8 +28,8 @@ def check_remarks(code: Code) -> Iterator[Remark]:
     final = [v for fn in code.built.funcs for v in fn.values() if is_check(v)]
     for value in final:
         if value.op is ops.EXIT and value.origin.check == "unsupported":
-            text = "CPython takes over at this statement"
-            yield Remark(place_of(value.origin), "not compiled", text, "slow")
+            text, advice = "CPython takes over at this statement", check_named("unsupported").advice
+            yield Remark(place_of(value.origin), "not compiled", text, "slow", advice)
     fates = _fates(code, final)
     lines: dict[Place, dict[str, Counter[str]]] = {}
     for (place, name, _), fate in fates.items():
@@ -88,7 +88,7 @@ def deopt_remarks(versions: Iterable[Version]) -> Iterator[Remark]:
         why = check.failure
         if hoisted and check.name:
             why = f"its {check.name} check, made ahead of the loop, did not pass"
-        text = f"back to CPython {counted(count, 'time')}, because {why}"
+        text = f"back to CPython {'once' if count == 1 else f'{count:,} times'}, because {why}"
         matters = count > _FEW_FAILURES or kind in ("type", "global", "overflow")
         yield Remark(place, "deoptimized", text, "slow", check.advice if matters else "")
 

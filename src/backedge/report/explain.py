@@ -140,6 +140,8 @@ def _summary(jitted: Any, family: Family, codes: list[Code]) -> Iterator[str]:
         yield f"{label}: {signature(version)}"
     if not stats.fallback and family.last_refusal:
         yield f"Part of it runs in CPython: {family.last_refusal}."
+    elif not stats.fallback and all(code.version.compilation.start.parent for code in codes):
+        yield "The code around that has run in CPython so far."
     totals = counted(stats.compilations, "compilation"), counted(stats.deopts, "deoptimization")
     yield ", ".join(totals) + "."
 

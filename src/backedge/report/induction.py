@@ -18,13 +18,18 @@ from backedge.report.model import Place, Remark
 _MAX_DEPTH = 4
 
 
-def induction_remarks(note: Note, topic: str, place: Place, loop: tree.Loop) -> Iterator[Remark]:
+def induction_remarks(note: Note, place: Place, loop: tree.Loop, peeled: bool) -> Iterator[Remark]:
+    topic = "remaining trips" if peeled else "trips"
     if note.about is None:
         yield Remark(place, topic, note.text)
         return
     frame, slots, counter, found = note.about
     names = _Names(frame, slots, loop)
-    yield Remark(place, topic, _trips(counter, names))
+    otherwise = "a number known when the loop starts"
+    if isinstance(loop.original, ast.For) and not peeled:
+        iterable = ast.get_source_segment(frame.subject.definition.text, loop.original.iter)
+        otherwise = f"one for each item of {iterable}"
+    yield Remark(place, topic, _trips(counter, names, otherwise))
     described = [
         f"{names.of[phi]} {_behaviour(sequence, names)}"
         for phi, sequence in found.items()
@@ -92,14 +97,14 @@ class _Names:
         return f"{array}.shape[{value.attr}]" if value.attr else f"len({array})"
 
 
-def _trips(counter: Counter | None, names: _Names) -> str:
+def _trips(counter: Counter | None, names: _Names, otherwise: str) -> str:
     if counter is None:
         return "not known in advance"
     span = names.text(counter.span)
     if counter.trips is not None:
         count = f"{counter.trips:,}"
     elif not counter.finite or span is None:
-        count = "a number known when the loop starts"
+        count = otherwise
     elif abs(counter.stride) == 1:
         count = span
     else:

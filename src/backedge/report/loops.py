@@ -19,11 +19,12 @@ def loop_remarks(code: Code) -> Iterator[Remark]:
     reshaped = set()
     for note in code.notes:
         place = code.loop_around.get(place_of(note.origin))
-        if place is None:
+        if note.topic == "memory":
+            yield Remark(place_of(note.origin), "memory", note.text, "good")
+        elif place is None:
             continue
-        if note.topic == "trip-count":
-            topic = "remaining trips" if place in reshaped else "trips"
-            yield from induction_remarks(note, topic, place, code.source_loops[place])
+        elif note.topic == "trip-count":
+            yield from induction_remarks(note, place, code.source_loops[place], place in reshaped)
         # Where Ctrl-C is looked for is nothing that the user can act on.
         elif note.topic == "loop" and "poll" not in note.text:
             reshaped.add(place)
