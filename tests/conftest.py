@@ -14,7 +14,7 @@ for name in [name for name in os.environ if name.startswith("BACKEDGE_")]:
     del os.environ[name]
 
 Hooks.raises_internal_errors = True
-Hooks.observe = lambda name, fn, changes: verify(fn)
+Hooks.observe = lambda name, fn, changes: (changes or name == "build") and verify(fn)
 Cloner.verifying = True
 
 

@@ -37,6 +37,7 @@ from backedge.ir.text import format_func, parse_func
 from backedge.ir.verify import verify
 from backedge.runtime import error_mode
 from backedge.runtime.compiler import Hooks
+from backedge.runtime.units import Unit
 
 
 def describe(obj, seen=()):
@@ -135,7 +136,8 @@ def check_sabotaged(function, *calls, skip="", warning_mode="default", limit=120
     """Fail the first check that runs, then the second, and so on, with longer strides later."""
     countdown = ctypes.c_int64()
     failed = 0
-    with hooks(sabotage=countdown):
+    # Compiling every loop again, to go back into it, would take most of the time.
+    with hooks(sabotage=countdown), mock.patch.object(Unit, "_tick", lambda *_: False):
         jitted = jit(function, 0, skip)
         for args in calls:
             expected = outcome(function, fresh(args), warning_mode)

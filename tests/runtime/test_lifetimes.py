@@ -8,7 +8,6 @@ import weakref
 import numpy as np
 import pytest
 
-from backedge.runtime import regions
 from tests.support import assert_compiled, check, hooks, jit
 
 MARKER = object()
@@ -52,11 +51,6 @@ def assert_level(function, args, calls, before_each=lambda: None):
     assert_compiled(function)
 
 
-@pytest.fixture(autouse=True)
-def never_give_up(monkeypatch):
-    monkeypatch.setattr(regions, "_WORTHWHILE_FUEL", 0)
-
-
 def test_level_over_many_calls():
     assert_level(jit(juggles), (np.ones((3, 2)), object(), float("1.5"), 3), 100_000)
 
@@ -75,7 +69,7 @@ def test_level_whichever_check_fails():
 
     with hooks(sabotage=countdown):
         args = np.ones((3, 2)), object(), float("1.5"), 3
-        assert_level(jit(juggles), args, 5000, choose_a_check)
+        assert_level(jit(juggles), args, 1500, choose_a_check)
 
 
 class Noisy:

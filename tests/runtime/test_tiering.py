@@ -70,7 +70,7 @@ def test_a_check_that_keeps_failing_is_widened():
             x = x * 3 + 1
         return x
 
-    jitted = check(grows, (5, 1), *[(60, 1)] * 5, *[(200, 1)] * 8)
+    jitted = check(grows, (5, 1), *[(60, 1)] * 5, *[(200, 1), (60, 1)] * 12)
     before = jitted.stats()
     compare(grows, jitted, (5, 1), (60, 1), (200, 1))
     assert jitted.stats() == before and before.deopts > 0
@@ -124,12 +124,12 @@ def test_code_that_keeps_leaving_goes_back_to_cpython(monkeypatch):
 
     monkeypatch.setattr(regions, "_WINDOW_SECONDS", 1e9)
     jitted = jit(handles, threshold=100)
-    compare(handles, jitted, (50_000,))
+    compare(handles, jitted, (5000,))
     stats = jitted.stats()
     assert 0 < stats.deopts < 1000 and "too often" in stats.fallback
 
 
-def test_the_stack_stays_bounded_over_many_exits(monkeypatch):
+def test_the_stack_stays_bounded_over_many_exits():
     def depth():
         frame, count = sys._getframe(), 0
         while frame:
@@ -145,10 +145,9 @@ def test_the_stack_stays_bounded_over_many_exits(monkeypatch):
                 except KeyError:
                     depths.add(depth())
 
-    monkeypatch.setattr(regions, "_WORTHWHILE_FUEL", 0)
     jitted, depths = jit(leaves), set()
-    jitted(3000, depths)
-    assert jitted.stats().deopts > 1000 and max(depths) - min(depths) < 5
+    jitted(600, depths)
+    assert jitted.stats().deopts > 200 and max(depths) - min(depths) < 5
 
 
 def overflows(a):

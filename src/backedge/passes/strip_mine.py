@@ -34,7 +34,7 @@ from backedge.passes.hoist import hoist_tail
 
 # In units of cost, which are about one op each. The back end really polls once in 2**21.
 STRIP_COST = 1 << 20
-SHORT_STRIP_COST = 1 << 13  # A strip is paid for in advance, and a `break` gets no refund.
+SHORT_STRIP_COST = 1 << 13  # A strip is paid for in advance, and leaving it early gets no refund.
 SHORT_LOOP_COST = 1 << 14
 PREPAID_COST = 1 << 26  # Some tens of milliseconds.
 SLOW_OP_COST = 32
@@ -140,7 +140,8 @@ def _strip_length(loop: Loop, counter: Counter, weight: int) -> int | None:
         return None
     if counter.tested.ty is not I64:
         return None
-    most = (SHORT_STRIP_COST if _may_break(loop, counter) else STRIP_COST) // weight
+    may_stop = len(loop.exits()) > 1 or any(v.state and v is not loop.poll for v in loop.values())
+    most = (SHORT_STRIP_COST if may_stop else STRIP_COST) // weight
     length = 1 << most.bit_length() >> 1  # A power of two leaves vector loops no remainder.
     lead = (counter.first - Form.of(counter.start)).const  # Of `tested` over the phi.
     return length if length >= MIN_STRIP and abs(lead) < MIN_STRIP else None

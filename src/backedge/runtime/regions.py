@@ -18,7 +18,7 @@ from backedge.backend import layout, shared
 from backedge.frontend.profile import Site, numpy
 from backedge.frontend.region import Request
 from backedge.frontend.source import Refusal
-from backedge.frontend.tree import Node
+from backedge.frontend.tree import Loop, Node
 from backedge.frontend.types import Type
 from backedge.ir.graph import Func, Origin
 from backedge.runtime import error_mode, host
@@ -38,8 +38,8 @@ _FINAL |= {"unsupported", "poll", "depth", "call", "call-out", "thunk"}
 _BETS = {"type", "global", "callee", "attribute", "error-mode", "array-changed"}
 _AT_ONCE = {"unprofiled", "iterator"}
 
-# Leaving and coming back costs as much as CPython takes for a few thousand units of fuel.
-_WINDOW, _WINDOW_SECONDS, _WORTHWHILE_FUEL = 200, 0.1, 2000
+# Leaving and coming back costs as much as CPython takes for about this much fuel.
+_WINDOW, _WINDOW_SECONDS, _WORTHWHILE_FUEL = 200, 0.25, 20_000
 
 
 class Version:
@@ -71,7 +71,7 @@ class Version:
             self._strikes += _STRIKES if origin.hoisted or origin.check in _AT_ONCE else 1
             if self._strikes >= _STRIKES:
                 region.retire(self)
-        elif origin.check not in ("call", "depth"):
+        elif origin.check not in ("call", "depth") and family.settings.threshold:
             self._weigh(origin, fuel_spent)
 
     def _learn(self, origin: Origin) -> None:
@@ -83,13 +83,22 @@ class Version:
             self.region.unit.family.not_hoisted.add(hoisting_key(origin))
 
     def _weigh(self, origin: Origin, fuel_spent: int) -> None:
+        """Give up on code that leaves too often to gain.
+
+        Calls that did not leave are not seen here. So a function with loops, which could lose far
+        more than its exits cost, is given up only after one of its loops has been.
+        """
+        region = self.region
+        has_loops = any(unit.definition.has_loop for unit in self.compilation.built.subjects)
+        if has_loops and not isinstance(region.start, Loop) and not region.unit.family.last_refusal:
+            return
         start, count, spent = self._window
         self._window = start, count + 1, spent + fuel_spent
         if count == _WINDOW:
             now = time.perf_counter()
             self._window = now, 0, 0
             if now - start < _WINDOW_SECONDS and spent < _WINDOW * _WORTHWHILE_FUEL:
-                self.region.close(f"it hands over to CPython too often, at line {origin.line}")
+                region.close(f"it hands over to CPython too often, at line {origin.line}")
 
 
 def hoisting_key(origin: Origin) -> object:

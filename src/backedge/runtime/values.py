@@ -116,7 +116,7 @@ def open_iterator(holder: Any, key: Any, owners: int = 1) -> Opened | None:
         # The iterator has forgotten its bound. The nearest one gives range checks least to prove.
         stop = rest[-1] + (1 if rest.step > 0 else -1) if rest else rest.start
         bounds = rest.start, stop, rest.step
-        direction = rest.step if abs(rest.step) == 1 else "up" if rest.step > 0 else "any"
+        direction = rest.step if abs(rest.step) == 1 else "up" if rest.step > 0 else "down"
         return (
             Opened("range-iterator", bounds, direction) if all(map(INT.ty.fits, bounds)) else None
         )

@@ -125,7 +125,8 @@ def advance(b: Emitter, iterator: Val) -> tuple[Value, Callable[[], tuple[Val, V
         direction = iterator.detail
         if isinstance(direction, int):
             step = b.fn.i64(direction)
-        upwards = b.emit(ops.LT, b.fn.i64(0), one if direction == "up" else step)
+        sign = {"up": one, "down": b.fn.i64(-1)}.get(direction, step)
+        upwards = b.emit(ops.LT, b.fn.i64(0), sign)
         more = b.emit(ops.LT, b.pick(upwards, current, stop), b.pick(upwards, stop, current))
 
         def next_number() -> tuple[Val, Val]:
