@@ -1,8 +1,9 @@
 """Programs on which Backedge once differed from CPython, made small."""
 
 import numpy as np
+import pytest
 
-from tests.support import check
+from tests.support import check, jit
 
 
 def test_a_result_is_boxed_after_a_finally_clause_that_stores():
@@ -33,3 +34,15 @@ def test_a_failed_assert_points_where_cpython_points():
             assert (i < 3 if c else i < 9) and n
 
     check(f, (9, False), (9, True))
+
+
+def test_a_traceback_shows_the_contents_of_a_shared_variable():
+    def f(n):
+        s = 0
+        for i in range(n):
+            s += i
+        raise ValueError(lambda: s)
+
+    with pytest.raises(ValueError, match="lambda") as raised:
+        jit(f)(4)
+    assert raised.traceback[-1].locals["s"] == 6

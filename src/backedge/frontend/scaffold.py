@@ -113,6 +113,7 @@ def compile_in_scope(
         prologue.append(ast.Global(list(scope.globals)))
     if free:
         prologue.append(ast.Nonlocal(list(free)))
+    prologue += [ast.Assign([ast.Name(name, ast.Store())], load(name)) for name in given_cells]
     # Dead code, which keeps every variable the kind that it is in the original.
     taken = {arg.arg for arg in (*arguments.posonlyargs, *arguments.args)}
     variables = [name for name in (*scope.locals, *scope.cells) if name not in taken]
@@ -139,7 +140,7 @@ def compile_in_scope(
     result = next(c for c in nested_code(compiled) if c.co_name == code.co_qualname)
     return result.replace(
         co_name=code.co_name,
-        co_code=_without_making_cells(result, given_cells),
+        co_code=_unwrapping_cells(result, given_cells),
         co_consts=_with_original_code(result.co_consts, code),
     )
 
@@ -162,13 +163,18 @@ def _define(kind: Any, name: str, body: Sequence[ast.stmt], **fields: Any) -> as
     return definition
 
 
-def _without_making_cells(code: CodeType, names: Sequence[str]) -> bytes:
-    raw = bytearray(code.co_code)
+def _unwrapping_cells(code: CodeType, names: Sequence[str]) -> bytes:
+    """`MAKE_CELL` puts a given cell in another, so the first `name = name` is made to undo that.
+
+    Deleting the instruction would not do: before 3.13, `f_locals` would then show the cell itself.
+    """
+    raw, left = bytearray(code.co_code), set(names)
     for instruction in dis.get_instructions(code) if names else ():
-        if instruction.opname == "RESUME":
-            break
-        if instruction.opname == "MAKE_CELL" and instruction.argval in names:
-            raw[instruction.offset : instruction.offset + 2] = dis.opmap["NOP"], 0
+        if instruction.opname == "STORE_DEREF" and instruction.argval in left:
+            raw[instruction.offset] = dis.opmap["STORE_FAST"]
+            left.remove(instruction.argval)
+            if not left:
+                break
     return bytes(raw)
 
 
