@@ -117,6 +117,13 @@ def rarely_needed(a, n):
     return n
 
 
+def averaged(a, n):
+    s = 0
+    for i in range(n):
+        s += a[i] / 2
+    return s
+
+
 def calls():
     return [(np.arange(10), n) for n in (5, 9, 30, 1)]
 
@@ -125,7 +132,7 @@ def calls():
 def users():
     """For each pass, a function that it changes."""
     found = {}
-    for function in (sums, branches, searches, shifted, both_arms, rarely_needed):
+    for function in (sums, branches, searches, shifted, both_arms, rarely_needed, averaged):
         for name in check(function, calls()[0]).stats().passes:
             found.setdefault(name, function)
     return found
