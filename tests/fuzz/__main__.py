@@ -12,6 +12,7 @@ from pathlib import Path
 from backedge.passes.pipeline import NAMES
 from tests.fuzz.generate import generate
 from tests.fuzz.shrink import shrink
+from tests.fuzz.themes import THEMES
 from tests.fuzz.worker import Worker
 
 
@@ -21,6 +22,7 @@ def parse_arguments():
     add("--programs", type=int, default=1000, metavar="N")
     add("--seed", type=int, default=0, metavar="S", help="program i is made from seed S + i")
     add("--jobs", type=int, default=2, metavar="J", help="processes to run at once")
+    add("--theme", choices=THEMES, help="make only programs of this kind")
     add("--thorough", action="store_true", help="try every call at every stage, with more failures")
     add("--out", type=Path, default=Path("build/fuzz"), help="where failing programs are written")
     add("--replay", type=Path, metavar="FILE", help="compare this one program, thoroughly")
@@ -36,7 +38,7 @@ def search(options):
     def work():
         with Worker() as worker:
             while not stopping.is_set() and (seed := next(seeds, None)) is not None:
-                source = generate(random.Random(seed))
+                source = generate(random.Random(seed), options.theme)
                 verdict = worker.judge(source, options.thorough)
                 with lock:
                     counts.update(verdict.counts or {}, programs=1)

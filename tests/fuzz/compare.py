@@ -317,9 +317,15 @@ def _unfuse(error):
             error.__traceback__ = entry
 
 
+def describe_local(obj):
+    """An iterator is described by what it has left."""
+    is_iterator = hasattr(obj, "__next__")
+    return (type(obj), support.describe(list(obj))) if is_iterator else support.describe(obj)
+
+
 def describe_locals(error):
     return [
-        {name: support.describe(obj) for name, obj in frame.f_locals.items() if name[0] != "."}
+        {name: describe_local(obj) for name, obj in frame.f_locals.items() if name[0] != "."}
         for frame, _ in traceback.walk_tb(error.__traceback__)
         if frame.f_globals["__name__"] == "generated"
     ]

@@ -27,8 +27,8 @@ def programs():
     return st.randoms(use_true_random=False).map(generate)
 
 
-def generate(random):
-    writer = Writer(random)
+def generate(random, theme=None):
+    writer = Writer(random, theme)
     body = writer.function_body()
     names = set(re.findall(r"\w+", body))
     parameters = [name for name in PARAMETERS if name in names]
@@ -41,19 +41,20 @@ def generate(random):
             f"def f({', '.join(parameters)}):\n{textwrap.indent(body, '    ')}",
             "CALLS = [\n    " + ",\n    ".join(calls) + ",\n]",
             f"LONG_CALLS = [{arguments.call(LONG[writer.deepest])}]",
-            f"OPTIONS = {options(random)}\n",
+            f"OPTIONS = {options(random, writer.theme)}\n",
         ]
     )
 
 
-def options(random):
+def options(random, theme):
+    hands_over = 0.5 if theme is themes.CONTROL else 0.17
     chosen = {"seed": random.randrange(1000)}
     for name, chance, values in (
-        ("threshold", 0.2, (1, 2, 3, 5, 9)),
+        ("threshold", hands_over, (1, 2, 3, 5, 9)),
         ("warnings", 0.2, ("error", "always")),
         ("strip", 0.25, (64, 128, 256)),
         ("fuel", 0.25, (1, 50, 400)),
-        ("compilations", 0.15, (2, 2, 3)),
+        ("compilations", hands_over, (2, 2, 3)),
         ("lost_bets", 0.35, (0.2, 0.5)),
         ("sabotage", 0.6, (True,)),
     ):
@@ -68,9 +69,9 @@ def options(random):
 
 
 class Writer:
-    def __init__(self, random):
+    def __init__(self, random, theme):
         self.random = random
-        self.theme = self.pick(themes.THEMES)
+        self.theme = themes.THEMES[theme][1] if theme else self.pick(themes.THEMES.values())
         self.tables = grammar.TABLES | self.theme
         self.statements_left = random.choice((1, 2, 2, 3, 3, 4, 6))
         self.counters = []  # Of the loops around the place being written.
@@ -96,7 +97,7 @@ class Writer:
             for name in used
             if self.random.random() < 0.98
         ]
-        results = [name for name in used if self.random.random() < 0.8]
+        results = [name for name in used if name != "numbers" and self.random.random() < 0.8]
         results += [name for name in ("i", "j") if name in names and self.random.random() > 0.8]
         end = "return ({})" if self.random.random() < 0.9 else "raise ValueError({})"
         declarations = ["global G"] if "G" in names else []
@@ -168,7 +169,8 @@ class Writer:
         roll = self.random.random()
         if roll > 0.82 and self.statements_left >= 0 and self.nesting < MAX_NESTING:
             return self.write_loop()
-        return self.expand("compound" if roll > 0.55 and self.statements_left >= 0 else "simple")
+        is_compound = roll > (0.25 if self.theme is themes.CONTROL else 0.55)
+        return self.expand("compound" if is_compound and self.statements_left >= 0 else "simple")
 
     def write_loop(self):
         self.nesting += 1

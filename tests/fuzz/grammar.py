@@ -321,11 +321,12 @@ TABLES = {
     "first_other": words("a b b[:-1]"),
     "first_held": words("None a [n]"),
     "first_kept": words("None b 0"),
+    "first_numbers": words("iter(range(n)) reversed(range(n)) map(abs,range(n))"),
     "first_node": words("Node(x) Node(n)"),
 }
 LOCALS = [name.removeprefix("first_") for name in TABLES if name.startswith("first_")]
 
-PRELUDE = """import math
+PRELUDE = """import math, sys
 import numpy as np
 from tests.fuzz.generate import array
 G, SCALE, TABLE = 3, 1.5, np.arange(80) * 3 % 7"""
@@ -345,6 +346,17 @@ DEFINITIONS = {
         return f"Node({self.x})"
     def twice(self):
         return self.x * 2""",
+    "attempt": """def attempt(r, log):
+    try:
+        return 6 // r
+    except ZeroDivisionError:
+        return -1
+    finally:
+        log.append(r)""",
+    "count_to": """def count_to(n, log):
+    for r in range(n):
+        log.append("next")
+        yield r""",
     "clamp": """def clamp(r, low, high):
     if r < low:
         return low

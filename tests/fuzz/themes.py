@@ -269,4 +269,69 @@ OBJECTS = {
     "cond": [*TABLES["cond"], (6, "held is node"), (6, "held is None"), (3, "log")],
 }
 
-THEMES = [(7, GENERAL), (4, INTEGERS), (5, MEMORY), (2, SCALARS), (2, OBJECTS)]
+# Continuations: every way into and out of a handler, a `finally` clause and a running loop.
+CONTROL = {
+    "simple": table("""
+        4 $s += $int
+        3 log.append($int)
+        2 a[$i] = $int
+        2 $s = 6 // ($i - $tiny)
+        1 w = $oddity
+        1 w += $int
+        1 del $s
+        1 G += 1
+        1 $s, ($s, w) = $int, both($int, $int)
+        1 $s = a[$i] = $s = $int
+        1 a[($s := $i)] += bump()
+        1 $s = attempt($i - $tiny, log)
+        1 $s += next(numbers, -1)
+        1 $s += find(a, $int) + depth($small)
+        1 $s = mix(q=$int, p=bump())
+        1 log.append(repr(sys.exc_info()[1]))
+    """),
+    "compound": table("""
+        6 if $cond: ;; > $leave
+        2 if $cond: ;; > $body ;; else: ;; > $body
+        3 try: ;; > $statement ;; > $compound ;; except $error: ;; > $body
+        2 try: ;; > $body ;; except $error as w: ;; > $simple ;; > $leave ;; else: ;; > $body
+        1 try: ;; > $body ;; except $error: ;; > $simple ;; > raise
+        1 try: ;; > $body ;; except $error as error: ;; > raise KeyError($int) from error
+        4 try: ;; > $simple ;; > $compound ;; finally: ;; > $body
+        1 try: ;; > $leave ;; finally: ;; > $body
+        1 try: ;; > $body ;; except $error: ;; > $body ;; finally: ;; > $body
+        3 with Scope(log, $truth) as w: ;; > $simple ;; > $compound
+        1 with Scope(log, $truth), Scope(log, False): ;; > $body
+        1 match $int: ;; > case 1 | 2: ;; >> $body ;; > case t if $cond: ;; >> $leave
+        1 assert $cond, $int
+    """),
+    "loop": table("""
+        6 for $new in range($bound): ;; > $body
+        3 for $new in range($bound): ;; > $body ;; else: ;; > $simple
+        2 $new = 0 ;; while ($new := $new + 1) < $bound: ;; > $body ;; else: ;; > $simple
+        2 for $new, $s in enumerate($items): ;; > $body
+        1 for $s, w in zip($items, $items): ;; > $body
+        2 for $s in $items: ;; > $body
+    """),
+    "around": table("""
+        4 $loop
+        2 try: ;; > $loop ;; finally: ;; > $body
+        2 try: ;; > $loop ;; except $error: ;; > $body
+        1 try: ;; > a[n + 9] = 0 ;; except $error: ;; > $loop
+        1 try: ;; > $simple ;; finally: ;; > $loop
+        1 with Scope(log, $truth): ;; > $loop ;; > $leave
+    """),
+    "items": words("a reversed(a) range(n) numbers (1,n,d) [d,2,n] count_to(n,log) iter(a)"),
+    "int": table("6 $atom \n 1 ($int $iop $int) \n 1 ($int if $cond else w) \n 1 a[$i]"),
+    "num": table("1 $int"),
+    "cond": table("6 $i $compare $tiny \n 1 c \n 1 $atom $compare $int \n 1 ($cond $logic $cond)"),
+    "bound": table("2 n \n 1 len(a)"),
+}
+
+THEMES = {
+    "general": (6, GENERAL),
+    "integers": (4, INTEGERS),
+    "memory": (5, MEMORY),
+    "scalars": (2, SCALARS),
+    "objects": (2, OBJECTS),
+    "control": (2, CONTROL),
+}
