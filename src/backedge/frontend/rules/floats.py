@@ -40,6 +40,20 @@ def is_finite(b: Emitter, x: Value) -> Value:
     return b.emit(ops.FLT, b.emit(ops.FABS, x), b.like(x, math.inf))
 
 
+def guard_result(b: Emitter, result: Value, *operands: Value) -> None:
+    """Every error of a C function shows as an infinity or a NaN, which CPython then sorts out.
+
+    A NaN that was passed in is never an error, and is common in data.
+    """
+    fine = is_finite(b, result)
+    if not b.site.failures("not-finite"):
+        b.guard(fine, "not-finite")
+        return
+    for operand in operands:
+        fine = b.emit(ops.OR, fine, b.emit(ops.FNE, operand, operand))
+    b.guard(fine, "rare")
+
+
 def to_int(b: Emitter, x: Value) -> Val:
     """The `int` equal to a whole float, or the part before its point."""
     b.guard(b.emit(ops.FLT, b.emit(ops.FABS, x), b.like(x, 2.0**63)), "rare")
@@ -120,8 +134,8 @@ def binary(b: Emitter, name: str, x: Val, y: Val) -> Val:
     if name in ("truediv", "floordiv", "mod"):
         b.guard(b.emit(ops.FNE, right, b.like(right, 0)), "zero-division")
     result = arithmetic(b, name, left, right)
-    if name == "pow":  # Every error, and a complex result, shows as an infinity or a NaN.
-        b.guard(is_finite(b, result), "rare")
+    if name == "pow":
+        guard_result(b, result, left, right)
     return Val(FLOAT, [result])
 
 

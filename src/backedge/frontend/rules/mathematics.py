@@ -20,14 +20,13 @@ _MAY_FAIL = "acos acosh asin atanh cos cosh exp exp2 expm1 log10 log1p log2 sin 
 
 
 def _libm(b: Emitter, name: str, *operands: Val) -> Val:
-    """Every error of these shows as an infinity or a NaN, which CPython then sorts out."""
     values = [floats.as_double(b, val) for val in operands]
     if name == "pow":
         result = floats.arithmetic(b, name, *values)
     else:
         result = b.emit(ops.LIBM, *values, attr=name)
     if name not in _NEVER_FAIL:
-        b.guard(floats.is_finite(b, result), "rare")
+        floats.guard_result(b, result, *values)
     return Val(FLOAT, [result])
 
 
