@@ -132,7 +132,7 @@ class ControlBuilder(StepBuilder):
             if name in written and name not in loop.temporaries:
                 types[name] = join(types.get(name, val.type), val.type)
         while True:
-            marks = len(fn.blocks), len(activation.returns), copy.copy(self.tally)
+            undo = self._checkpoint()
             preheader = fn.new_block()
             header = self._header(loop, entry, preheader, types, written)
             at_top = dict(header.env)
@@ -143,9 +143,7 @@ class ControlBuilder(StepBuilder):
             if all(wider[name] is types[name] for name in types):
                 break
             types.update(wider)
-            discard(fn.blocks[marks[0] :])
-            del fn.blocks[marks[0] :], activation.returns[marks[1] :]
-            vars(self.tally).update(vars(marks[2]))
+            undo()
         entry.block.jump(preheader)
         (top,) = preheader.succs
         if latch:
@@ -157,6 +155,22 @@ class ControlBuilder(StepBuilder):
                     if phi.block is top:
                         phi.add_arg(part)
         return jumps.paths["break"]
+
+    def _checkpoint(self) -> Callable[[], None]:
+        """A way to take back all that is built from here on, with the paths that leave it."""
+        activation, tally = self.activation, copy.copy(self.tally)
+        lists: list[list[Any]] = [self.fn.blocks, activation.returns]
+        for block in activation.blocks:  # A `finally` can jump to an outer loop.
+            lists += block.paths.values() if isinstance(block, Jumps) else ()
+        lengths = [len(items) for items in lists]
+
+        def undo() -> None:
+            discard(self.fn.blocks[lengths[0] :])
+            for items, length in zip(lists, lengths, strict=True):
+                del items[length:]
+            vars(self.tally).update(vars(tally))
+
+        return undo
 
     def _header(
         self, loop: Loop, entry: Flow, preheader: Any, types: dict[str, Type], written: set[str]
@@ -200,7 +214,11 @@ class ControlBuilder(StepBuilder):
                 else:
                     self.refine(node, node.target, self.site, an_item(example))
 
-        self.choose(more, fetch, lambda: self.suite(node.exhausted))
+        def finish() -> None:
+            iterators.confirm_end(self, iterator)
+            self.suite(node.exhausted)
+
+        self.choose(more, fetch, finish)
 
     def _next_natively(self, node: Next, iterator: Val, kind: Compound) -> tuple[Any, Any]:
         def give_up() -> Unreachable:

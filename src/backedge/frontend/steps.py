@@ -15,7 +15,7 @@ from backedge.frontend.profile import Site, type_of
 from backedge.frontend.region import PACKED
 from backedge.frontend.rules import arrays, functions, ints, iterators, operators, tuples
 from backedge.frontend.tree import Atom, Node, Step
-from backedge.frontend.types import BOOL, UNBOUND, Known, Object, Type, Union, members
+from backedge.frontend.types import BOOL, NONE, UNBOUND, Known, Object, Type, Union, members
 from backedge.frontend.values import NO_EXAMPLE, Val, compound
 from backedge.ir import ops
 from backedge.ir.graph import Value
@@ -136,6 +136,8 @@ class StepBuilder(Emitter):
                     raise NoRule(reason)
             results = self._by_rule(step, operands)
         except NoRule as missing:
+            if _fails_on_none(step, operands):  # A call-out would cost the loop all that it knows.
+                raise self.leave("domain") from None
             self.by_cpython(step, operands, str(missing))
         else:
             self.tally.native_work += callouts.work(self)
@@ -257,6 +259,17 @@ class StepBuilder(Emitter):
         for name, site in zip(step.targets, sites, strict=True):
             self.refine(step, name, site, NO_EXAMPLE)
         self.snapshot = None
+
+
+def _fails_on_none(step: Step, operands: list[Val]) -> bool:
+    """Whether this is the arm, usually never taken, in which a value that may be None is."""
+    if step.kind in ("binary", "update", "compare", "unary"):
+        is_simple = all(val.kind == NONE or val.scalar for val in operands)
+        return is_simple and any(val.kind == NONE for val in operands)
+    if step.kind == "getitem" and operands[1].kind == NONE:
+        return operands[0].form == "tuple"
+    takes_apart = step.kind in ("getitem", "setitem", "iter", "unpack", "call", "getattr")
+    return takes_apart and operands[0].kind == NONE and not str(step.detail).startswith("__")
 
 
 def _type_of_sample(obj: object) -> Type:

@@ -182,9 +182,9 @@ class Compound(Type):
     - "boxed": a float or tuple, and the object that it was read from, or null.
     - "lazy": an integer operation (`detail`) not yet done, whose result may be of any size.
     - "method": a number, and in `detail` the name of the method that is bound to it.
-    - "range-iterator": next, stop, step. `detail` is the step if constant, else "up", "down" or "any".
+    - "range-iterator": next, stop, step. `detail` is a constant step, "up", "down" or "any".
     - "forward", "backward": a sequence and the next index.
-    - "enumerate": an iterator and the next count. "zip": iterators.
+    - "enumerate": an iterator and the next count. "zip": iterators, and how many rows are left.
     """
 
     def __init__(

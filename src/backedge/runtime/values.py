@@ -81,7 +81,7 @@ _ITERATORS: dict[str, Any] = {
     "forward": lambda sequence, index: _positioned(iter(sequence), index),
     "backward": lambda sequence, index: _positioned(reversed(sequence), index),
     "enumerate": enumerate,
-    "zip": zip,
+    "zip": lambda *items: zip(*items[:-1], strict=False),
 }
 _MAKERS: dict[str, Any] = {
     "tuple": lambda *items: items,
@@ -125,10 +125,22 @@ def open_iterator(holder: Any, key: Any, owners: int = 1) -> Opened | None:
         return Opened("enumerate", (inner, args[1])) if inner and INT.ty.fits(args[1]) else None
     if cls is zip:
         inners = tuple(open_iterator(args, index, owners=2) for index in range(len(args)))
-        return Opened("zip", inners) if inners and all(inners) and not state else None
+        if not inners or not all(inners) or state:
+            return None
+        return Opened("zip", (*inners, min(map(_items_left, inners))))
     if state and isinstance(unboxed(type_of(args[0])), Array | Compound):
         return Opened("backward" if cls is reversed else "forward", (args[0], state[0]))
     return None
+
+
+def _items_left(opened: Any) -> int:
+    first, *others = opened.items
+    if opened.form == "range-iterator":
+        return min(-((first - others[0]) // others[1]), INT.high)
+    if opened.form == "enumerate":
+        return _items_left(first)
+    count: int = others[-1]
+    return {"forward": len(first) - count, "backward": count + 1}.get(opened.form, count)
 
 
 def live_type(obj: Any) -> Type:

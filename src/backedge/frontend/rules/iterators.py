@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from backedge.frontend.emitter import Emitter, NoRule
@@ -84,7 +85,19 @@ def make_enumerate(b: Emitter, val: Val, /, start: Val | None = None) -> Val:
 def make_zip(b: Emitter, *args: Val, strict: Val | None = None) -> Val:
     if not args or (strict and strict.int_value != 0):
         raise NoRule
-    return compound("zip", [iterate(b, arg) for arg in args], sites=_sites(b))
+    sources = [iterate(b, arg) for arg in args]
+    rows = functools.reduce(functools.partial(b.emit, ops.MIN), [_left(b, s) for s in sources])
+    return compound("zip", [*sources, ints.of(rows)], sites=_sites(b))
+
+
+def _left(b: Emitter, iterator: Val) -> Value:
+    """How many items a new iterator will give, unless its array is resized."""
+    if iterator.form == "range-iterator":
+        return range_length(b, iterator)
+    if iterator.form == "zip":
+        return iterator.parts[-1]
+    source = iterator.items[0]
+    return _left(b, source) if iterator.form == "enumerate" else _length(b, source)
 
 
 def _sites(b: Emitter) -> frozenset[object]:
@@ -108,7 +121,7 @@ def moving_parts(type_: Type) -> list[bool]:
     if type_.form == "range-iterator":
         return [True, False, False]
     if type_.form == "zip":
-        return [moves for item in type_.items for moves in moving_parts(item)]
+        return [*(moves for item in type_.items[:-1] for moves in moving_parts(item)), True]
     return [*moving_parts(type_.items[0]), True]
 
 
@@ -138,16 +151,7 @@ def advance(b: Emitter, iterator: Val) -> tuple[Value, Callable[[], tuple[Val, V
 
         return more, next_number
     if iterator.form == "zip":
-        tests, fetches = zip(*[advance(b, item) for item in items], strict=True)
-        more = tests[0]
-        for test in tests[1:]:
-            more = b.emit(ops.AND, more, test)
-
-        def next_row() -> tuple[Val, Val]:
-            row, rest = zip(*[fetch() for fetch in fetches], strict=True)
-            return compound("tuple", row), moved(*rest)
-
-        return more, next_row
+        return _advance_zip(b, iterator)
     source, position = items
     if iterator.form == "enumerate":
         more, fetch = advance(b, source)
@@ -172,3 +176,30 @@ def advance(b: Emitter, iterator: Val) -> tuple[Value, Callable[[], tuple[Val, V
         return item, moved(source, ints.of(following))
 
     return b.emit(ops.LT, *((index, length) if forward else (b.fn.i64(-1), index))), next_item
+
+
+def confirm_end(b: Emitter, iterator: Val) -> None:
+    """A `zip` that has given the rows that it counted may go on, if its arrays have grown."""
+    if iterator.form == "enumerate":
+        confirm_end(b, iterator.items[0])
+    elif iterator.form == "zip":
+        tests = [advance(b, source)[0] for source in iterator.items[:-1]]
+        b.guard(b.negate(functools.reduce(functools.partial(b.emit, ops.AND), tests)), "iterator")
+
+
+def _advance_zip(b: Emitter, iterator: Val) -> tuple[Value, Callable[[], tuple[Val, Val]]]:
+    """Counting the rows makes this a counted loop. Checks keep the sources in agreement with it."""
+    *sources, left = iterator.items
+    tests, fetches = zip(*[advance(b, source) for source in sources], strict=True)
+    more = b.emit(ops.LT, b.fn.i64(0), left.value)
+
+    def next_row() -> tuple[Val, Val]:
+        for test in tests:
+            b.guard(test, "iterator")
+        row, rest = zip(*[fetch() for fetch in fetches], strict=True)
+        fewer = b.emit(ops.ADD_EXACT, left.value, b.fn.i64(-1))
+        return compound("tuple", row), Val(
+            iterator.type, [*(p for v in rest for p in v.parts), fewer]
+        )
+
+    return more, next_row
