@@ -70,7 +70,7 @@ def _decorate(settings: Settings, function: Any) -> Any:
         raise TypeError(f"jit() needs a function, not {type(function).__name__} {function!r:.60}")
     if type(function) is types.MethodType:
         return types.MethodType(_decorate(settings, function.__func__), function.__self__)
-    if isinstance(getattr(function, "stats", None), _NoStats) or hasattr(function, "_dispatcher"):
+    if _came_from_jit(function):
         function = function.py_func
     if settings.disabled:
         return _uncompiled(function, "BACKEDGE_DISABLE is set")
@@ -82,8 +82,17 @@ def _decorate(settings: Settings, function: Any) -> Any:
     return _uncompiled(function, problem) if problem else wrapper.wrap(function, settings)
 
 
+def _came_from_jit(function: Any) -> bool:
+    """Attributes alone cannot tell: `functools.wraps` copies them to other decorators' results."""
+    if type(function) in (types.FunctionType, functools.partial):
+        stats = vars(function).get("stats")
+        return type(stats) is _NoStats and stats.owner is function
+    return getattr(type(function), "__module__", None) == "backedge"
+
+
 class _NoStats:
-    def __init__(self, reason: str) -> None:
+    def __init__(self, owner: object, reason: str) -> None:
+        self.owner = owner
         self.reason = reason
 
     def __call__(self) -> Stats:
@@ -107,5 +116,5 @@ def _uncompiled(function: Any, reason: str) -> Any:
     functools.update_wrapper(
         twin, function, updated=() if isinstance(function, type) else ("__dict__",)
     )
-    vars(twin).update(py_func=function, stats=_NoStats(reason))
+    vars(twin).update(py_func=function, stats=_NoStats(twin, reason))
     return twin

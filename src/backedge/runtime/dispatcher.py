@@ -25,7 +25,15 @@ _STARS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _MANY_VERSIONS = 3
 
 
+def _native_entry() -> int:
+    from backedge.backend import support
+
+    return support.library().addresses["entry"]
+
+
 class Dispatcher:
+    """Making one leaves the wrapper as it is, so threads may race to make the first."""
+
     unit: Unit
     region: Region
     binder: Any
@@ -36,41 +44,37 @@ class Dispatcher:
         self.family = Family(function.__globals__, wrapper._settings)
         self.entries = shared.Entries(function=id(function))
         self.fields = shared.Wrapper.from_address(id(wrapper))
-        self.fields.entries = ctypes.addressof(self.entries)
         self.refusal: str | None = None
         self._adopt_code()
-        wrapper._dispatcher = self
 
     def _adopt_code(self) -> None:
         """At the start, and again if the function is given other code."""
         function = self.function
-        self.fields.vectorcall = None
         try:
             unit = self.family.unit(function.__code__, function.__globals__)
         except Refusal as refusal:
             self.refusal = str(refusal)
-            self.wrapper._target = function
             return
         self.unit = self.family.root = unit
         self.code = code = function.__code__
         self.region = Region(unit, unit.definition.root, self.family.settings.threshold)
-        self.region.on_change = self._publish
+        self.region.on_change = self.publish
         self.binder = None
         is_plain = not code.co_flags & _STARS and not code.co_kwonlyargcount
         self.entries.code, self.entries.plain_count = id(code), code.co_argcount if is_plain else -1
-        self.wrapper._target = self.call
 
-    def _publish(self) -> None:
-        """Tell the native entry which versions there are."""
-        addresses = [v.program.address for v in self.region.versions if v.program.address]
+    def publish(self) -> None:
+        """Tell the wrapper where calls go."""
+        versions = [] if self.refusal else self.region.versions
+        addresses = [v.program.address for v in versions if v.program.address]
         self.entries.versions[: len(addresses) + 1] = [*addresses, None]
-        if addresses:
-            from backedge.backend import support
-
-            self.fields.vectorcall = support.library().addresses["entry"]
-        elif self.region.closed and not self.region.versions:
-            self.fields.vectorcall = None
-            self.wrapper._target = self._plain()
+        self.fields.entries = ctypes.addressof(self.entries)
+        self.fields.vectorcall = _native_entry() if addresses else None
+        if self.refusal:
+            self.wrapper._target = self.function
+        else:
+            given_up = self.region.closed and not versions
+            self.wrapper._target = self._plain() if given_up else self.call
 
     def _plain(self) -> Any:
         """Recursion through the wrapper would use up the C stack."""
@@ -100,7 +104,9 @@ class Dispatcher:
         """Ways to make the call. All but the last may reject it."""
         function = self.function
         if function.__code__ is not self.code:
+            self.fields.vectorcall = None  # Its versions are of the old code.
             self._adopt_code()
+            self.publish()
         if self.refusal or host.is_watched():
             return [functools.partial(function, *args, **kwargs)]
         if host.is_too_deep(shared.RECURSION_MARGIN):

@@ -106,13 +106,15 @@ def dispatcher_of(wrapper: Any) -> Any:
             from backedge.runtime.dispatcher import Dispatcher
         finally:
             remaining.value -= 200
-        Dispatcher(wrapper)
+        dispatcher = Dispatcher(wrapper)
+        if wrapper._dispatcher is None:  # Another thread may have been quicker.
+            wrapper._dispatcher = dispatcher
     return wrapper._dispatcher
 
 
 def _first_call(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
     try:
-        dispatcher_of(wrapper)
+        dispatcher_of(wrapper).publish()
         return wrapper._target(*args, **kwargs)
     except BaseException as error:
         error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
