@@ -73,6 +73,7 @@ def word(address: int) -> int:
 
 
 _thread_state = c_function("PyThreadState_Get", ctypes.c_size_t)
+_type_lookup = c_function("_PyType_Lookup", ctypes.c_size_t, ctypes.py_object, ctypes.py_object)
 _capsule_pointer = c_function(
     "PyCapsule_GetPointer", ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p
 )
@@ -85,7 +86,7 @@ def recursion_remaining() -> ctypes.c_int:
 
 def class_version(cls: type) -> int:
     """A number that is never used again once the class or a base changes; 0 if it has none."""
-    getattr(cls, "__backedge_probe__", None)  # A class gets its version at its first lookup.
+    _type_lookup(cls, "__doc__")  # A class gets its version at its first lookup.
     return ctypes.c_uint.from_address(id(cls) + TYPE_VERSION).value
 
 

@@ -185,7 +185,7 @@ class ExpressionNormaliser:
 
     def whole(self, node: ast.AST, python: ast.stmt, targets: Sequence[str]) -> None:
         """A step that CPython performs from the original syntax, given the variables it names."""
-        names = (self.scope.mangle(n.id) for n in ast.walk(node) if isinstance(n, ast.Name))
+        names = map(self.scope.mangle, _mentioned(node))
         used = dict.fromkeys([*names, *self.scope.bound_names([*own_nodes([node])]), "__class__"])
         reads = [load(name) for name in used if name in self._locals or name in self._cells]
         self.step(node, "python", python, targets, reads, _DESCRIPTIONS.get(type(node), "it"))
@@ -372,6 +372,14 @@ def _searched(op: ast.cmpop, node: ast.expr) -> ast.expr:
     if isinstance(op, ast.In | ast.NotIn) and isinstance(node, ast.List):
         return ast.copy_location(ast.Tuple(node.elts, ast.Load()), node)
     return node
+
+
+def _mentioned(node: ast.AST) -> Iterator[str]:
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.Name):
+            yield inner.id
+        elif isinstance(inner, ast.Nonlocal):
+            yield from inner.names
 
 
 def _starred(nodes: Sequence[ast.expr]) -> bool:

@@ -12,6 +12,7 @@ from backedge.frontend.emitter import Emitter, NoRule
 from backedge.frontend.objects import box, constant, specialise
 from backedge.frontend.predict import Sample
 from backedge.frontend.profile import Site, type_of
+from backedge.frontend.tree import Step
 from backedge.frontend.types import Compound, Known, Object, Scalar, Type, unboxed
 from backedge.frontend.values import NO_EXAMPLE, Val
 from backedge.ir import ops
@@ -54,6 +55,15 @@ def load_cell(b: Emitter, name: str) -> Val:
 def store_cell(b: Emitter, name: str, val: Val) -> None:
     args = [box(b, b.env[name]), box(b, val)]
     call_out(b, "setcell", args, f"{name} is shared with an inner function")
+
+
+def require_free_variables(b: Emitter, step: Step) -> None:
+    """They are a thunk's own variables, so it would raise the wrong error for an empty one."""
+    free = b.activation.subject.definition.scope.free
+    for name in (getattr(atom, "id", "") for atom in step.operands):
+        if name in free:
+            found = b.check(ops.FIELD_LOAD, "type", box(b, b.env[name]), attr="cell.contents")
+            b.guard(b.negate(b.emit(ops.IS, found, b.obj(NULL))), "unbound")
 
 
 def _contents(cell: Any) -> Any:

@@ -96,7 +96,7 @@ def type_of(obj: Any, depth: int = 0) -> Type:
     cls = type(obj)
     if cls is int:
         return INT if INT.ty.fits(obj) else WIDE if WIDE.ty.fits(obj) else Object(cls=int)
-    if type(cls) is not type and not cls.__module__.startswith("numpy"):
+    if type(cls) is not type and not _is_numpys(cls):
         return Object(cls=cls)  # Even hashing the class could run code.
     if cls in _SIMPLE:
         return _SIMPLE[cls]
@@ -110,7 +110,7 @@ def type_of(obj: Any, depth: int = 0) -> Type:
         return Known(obj)
     if cls is FunctionType or cls is MethodType:
         return Object(cls=cls, function=function_hint(obj, depth))
-    if cls.__module__.startswith("numpy") and (np := numpy()):
+    if _is_numpys(cls) and (np := numpy()):
         scalars = numpy_scalars()
         if cls in scalars:
             return boxed(scalars[cls]) if scalars[cls].code == "f" else scalars[cls]
@@ -120,6 +120,11 @@ def type_of(obj: Any, depth: int = 0) -> Type:
         if is_plain and obj.ndim and max(obj.shape) <= MAX_DIM:
             return Array(scalars[obj.dtype.type], obj.ndim, obj.strides[-1] == obj.itemsize)
     return Object(cls=cls)
+
+
+def _is_numpys(cls: type) -> bool:
+    module = type.__getattribute__(cls, "__module__")  # A proxy's may be a descriptor.
+    return type(module) is str and module.startswith("numpy")
 
 
 def function_hint(obj: Any, depth: int = 0) -> FunctionHint | None:

@@ -54,6 +54,7 @@ class Scope:
         self.locals = tuple(n for n in code.co_varnames if n in bound and n not in self.cells)
         self.locals += tuple(sorted(bound - {*self.locals, *self.cells}))  # Only in dead code.
         self._check_frame_use(bound)
+        _share_strings(nodes, code)
         has_super = "__class__" in self.free and code.co_argcount and "super" not in bound
         if has_super or any(isinstance(n, ast.Global | ast.Nonlocal) for n in nodes):
             self.body = copy.deepcopy(self.body)
@@ -109,6 +110,17 @@ def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
             work += [node.iter, *node.ifs]
         else:
             work += ast.iter_child_nodes(node)
+
+
+def _share_strings(nodes: list[ast.AST], code: CodeType) -> None:
+    """Make literals the very objects that the code holds, since `is` can tell."""
+    constants = list(code.co_consts)
+    for constant in constants:
+        constants += constant if type(constant) is tuple else ()
+    strings = {(type(text), text): text for text in constants if type(text) in (str, bytes)}
+    for node in nodes:
+        if isinstance(node, ast.Constant):
+            node.value = strings.get((type(node.value), node.value), node.value)
 
 
 def _remove_declarations(body: list[ast.stmt]) -> None:

@@ -102,6 +102,7 @@ class StepBuilder(Emitter):
                 made = self.check(ops.NEW_LIST, "memory", *[box(self, val) for val in operands])
                 results = [Val(Object(cls=list), [made], predict(step, operands))]
             case "python":
+                names.require_free_variables(self, step)
                 self.by_cpython(step, operands, "")
                 return
         self.assign(step, results)
