@@ -29,9 +29,12 @@ class Way(NamedTuple):
     end: int = FORWARD
 
 
+_ABOUT_SIZE = ("overflow", "overflow-128", "inexact", "rare")
+
+
 def is_about_size(check: Value) -> bool:
     """Whether only a huge number fails a check, which makes it a good bet wherever it stands."""
-    return check.op in UNCHECKED or check.origin.check in ("overflow", "overflow-128", "rare")
+    return check.op in UNCHECKED or check.origin.check in _ABOUT_SIZE
 
 
 def ways_to_pass(check: Value, facts: Facts) -> list[Way]:
