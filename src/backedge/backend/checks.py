@@ -41,6 +41,17 @@ def _checked(w: W, v: Value, a: str, b: str, name: str = "") -> str:
     return w.let(f"extractvalue {pair_type} {pair}, 0")
 
 
+def _multiply(w: W, v: Value, a: str, b: str) -> str:
+    """By a small constant, checking the operand lets the product be a shift and an add."""
+    factor = v.args[1].int_value or 0
+    if not 1 < factor < 16:
+        return _checked(w, v, a, b)
+    low, high = -(-v.ty.min // factor), v.ty.max // factor
+    above_lowest = w.let(f"sub {v.ty} {a}, {low}")
+    w.require(w.let(f"icmp ule {v.ty} {above_lowest}, {v.ty.wrap(high - low)}"))
+    return w.let(f"mul nsw {v.ty} {a}, {b}")
+
+
 def _power(w: W, v: Value, base: str, exponent: str) -> str:
     """By squaring. The base is squared only while bits are left, so only a true overflow leaves."""
     ty = v.ty.name
@@ -264,7 +275,23 @@ def _poll(w: W, v: Value, cost: str) -> str:
 
 
 def _lookup(w: W, v: Value, table: str, name: str) -> str:
-    return _found(w, v, support.call(w, "ptr", "lookup", f"ptr {table}", f"ptr {name}"))
+    """Where it matters, look first at the entry that the name is in now."""
+    args = f"ptr {table}", f"ptr {name}"
+    place = layout.dict_entry(v.args[0].attr, v.args[1].attr) if w.is_hot else None
+    if place is None:
+        return _found(w, v, support.call(w, "ptr", "lookup", *args))
+    shape, offset = place
+    moved, done = w.fresh("moved"), w.fresh("found")
+    keys = w.load("ptr", table, layout.DICT_KEYS)
+    w.unless(w.equal(w.load("i24", keys, layout.KEYS_LOG2_SIZE), shape, "i24"), moved)
+    w.unless(w.equal(w.load("ptr", keys, offset), name), moved)
+    guessed, there = w.load("ptr", keys, offset + 8), w.label
+    w.do(f"br label %{done}")
+    w.start(moved)
+    searched = support.call(w, "ptr", "lookup", *args)
+    w.do(f"br label %{done}")
+    w.start(done)
+    return _found(w, v, w.let(f"phi ptr [{guessed}, %{there}], [{searched}, %{moved}]"))
 
 
 def _attribute(w: W, v: Value, obj: str, name: str) -> str:
@@ -274,7 +301,8 @@ def _attribute(w: W, v: Value, obj: str, name: str) -> str:
 
 
 LOWERINGS: dict[ops.Op, Callable[..., str | None]] = {
-    **dict.fromkeys((ops.ADD_OVF, ops.SUB_OVF, ops.MUL_OVF), _checked),
+    **dict.fromkeys((ops.ADD_OVF, ops.SUB_OVF), _checked),
+    ops.MUL_OVF: _multiply,
     **dict.fromkeys((ops.NEW_TUPLE, ops.NEW_LIST), _new_sequence),
     **dict.fromkeys((ops.RELEASE, ops.KEEP), lambda w, v, *objects: None),
     ops.GUARD: lambda w, v, condition: w.require(condition),

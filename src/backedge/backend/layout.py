@@ -27,6 +27,7 @@ LIST_ITEMS = 24
 STR_HASH = 24
 TYPE_VERSION = 384
 DICT_KEYS, KEYS_LOG2_SIZE, KEYS_LOG2_BYTES, KEYS_KIND, KEYS_INDICES = 32, 8, 9, 10, 32
+KEYS_USED = 24
 KEYS_ARE_STRINGS = 1
 FIELDS = {
     "cell.contents": 16,
@@ -82,6 +83,24 @@ _capsule_pointer = c_function(
 def recursion_remaining() -> ctypes.c_int:
     """This thread's count of calls left, to read or adjust."""
     return ctypes.c_int.from_address(_thread_state() + RECURSION_REMAINING)
+
+
+def dict_entry(table: dict[str, Any], name: str) -> tuple[int, int] | None:
+    """The sizes and kind of a dict's keys, as one number, and the offset of the name's entry.
+
+    Keys of that shape have an entry at that offset, whatever has happened to the dict since. The
+    answer is only a guess at which name is in it.
+    """
+    probe = table.copy()  # Of the same shape, usually, and no other thread can resize it.
+    keys = word(id(probe) + DICT_KEYS)
+    shape = ctypes.string_at(keys + KEYS_LOG2_SIZE, 3)
+    if shape[2] != KEYS_ARE_STRINGS or name not in probe:
+        return None
+    entries = KEYS_INDICES + (1 << shape[1])
+    found = ctypes.string_at(keys + entries, 16 * word(keys + KEYS_USED))
+    position = found.find(id(name).to_bytes(8, sys.byteorder))
+    is_key = position >= 0 and position % 16 == 0
+    return (int.from_bytes(shape, sys.byteorder), entries + position) if is_key else None
 
 
 def class_version(cls: type) -> int:
@@ -190,7 +209,7 @@ def _python_facts() -> Iterator[tuple[str, bool]]:
     header = ctypes.string_at(keys, KEYS_INDICES + 8)
     shape = header[KEYS_LOG2_SIZE], header[KEYS_LOG2_BYTES], header[KEYS_KIND]
     yield "dict", shape == (3, 3, KEYS_ARE_STRINGS) and header[KEYS_INDICES + hash("name") % 8] == 0
-    yield "dict entries", word(keys + KEYS_INDICES + 16) == id(item)
+    yield "dict entries", (word(keys + KEYS_USED), word(keys + KEYS_INDICES + 16)) == (1, id(item))
 
     cls = type("Probe", (), {})
     version = class_version(cls)

@@ -69,10 +69,12 @@ def listings(text: str, level: int) -> tuple[str, str]:
 class Library:
     """Machine code, which is unmapped when this is dropped."""
 
-    def __init__(self, module: Module, exports: Sequence[str], level: int) -> None:
+    def __init__(
+        self, module: Module, exports: Sequence[str], level: int, code_level: int = 0
+    ) -> None:
         self.text, self.level = module.text(), level
         self._objects = module.objects
-        code = _machine(min(level, 2)).emit_object(_optimized(self.text, level))
+        code = _machine(code_level or min(level, 2)).emit_object(_optimized(self.text, level))
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name, address in module.addresses.items():
             builder.import_symbol(name, address)

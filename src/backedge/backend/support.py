@@ -12,6 +12,7 @@ from backedge.backend import layout, llvm, shared
 from backedge.backend.llvm_text import Module, Writer
 from backedge.ir.semantics import MAX_DIM, NULL
 
+_COLD = "noinline optnone"  # Compiled quickly rather than well.
 _ARGUMENTS_OFFSET = 1 << 63  # A flag in a vectorcall's count.
 
 
@@ -151,7 +152,7 @@ def _leave(w: Writer) -> None:
     w.start("failed")
     _drop(w, packet)
     w.do("ret ptr null")
-    w.define("ptr @leave(ptr %buffer, i64 %words, i64 %objects, i64 %owned, i1 %raising)")
+    w.define(f"ptr @leave(ptr %buffer, i64 %words, i64 %objects, i64 %owned, i1 %raising) {_COLD}")
 
 
 def _depart(w: Writer) -> None:
@@ -161,7 +162,7 @@ def _depart(w: Writer) -> None:
     w.do(f"ret ptr {result}")
     w.start("no_memory")
     w.do("ret ptr null")
-    w.define("ptr @depart(ptr %resume, ptr %packet)")
+    w.define(f"ptr @depart(ptr %resume, ptr %packet) {_COLD}")
 
 
 def _is_array(w: Writer) -> None:
@@ -314,7 +315,7 @@ def _note_object(w: Writer) -> None:
     w.do("br label %done")
     w.start("done")
     w.do("ret void")
-    w.define("internal void @note_object(ptr %watch, ptr %same, ptr %equal, ptr %obj)")
+    w.define(f"internal void @note_object(ptr %watch, ptr %same, ptr %equal, ptr %obj) {_COLD}")
 
 
 @contextlib.contextmanager
@@ -341,7 +342,9 @@ def _snapshot(w: Writer) -> None:
         _append(w, "%equal", mode)
         _drop(w, mode)
     w.do("ret void")
-    w.define("internal void @snapshot(ptr %watch, ptr %objects, i64 %count, ptr %same, ptr %equal)")
+    w.define(
+        f"internal void @snapshot(ptr %watch, ptr %objects, i64 %count, ptr %same, ptr %equal) {_COLD}"
+    )
 
 
 def _poll(w: Writer) -> None:
@@ -384,7 +387,7 @@ def _poll(w: Writer) -> None:
     w.do("br label %no_memory")
     w.start("no_memory")
     w.do("ret i1 false")
-    w.define("i1 @poll(ptr %watch, ptr %objects, i64 %count)")
+    w.define(f"i1 @poll(ptr %watch, ptr %objects, i64 %count) {_COLD}")
 
 
 @functools.cache
@@ -394,7 +397,7 @@ def library() -> llvm.Library:
     exported = _entry, _leave, _depart, _is_array, _lookup, _attribute, _error_mode, _poll
     for routine in (*exported, _note_object, _snapshot):
         routine(Writer(module))
-    return llvm.Library(module, [routine.__name__[1:] for routine in exported], 0)
+    return llvm.Library(module, [routine.__name__[1:] for routine in exported], 0, code_level=1)
 
 
 def call(w: Writer, result: str, name: str, *args: str, attributes: str = "") -> str:

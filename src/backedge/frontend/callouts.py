@@ -143,7 +143,7 @@ def _describe(step: Step, operands: Sequence[Val]) -> str:
     if step.kind == "python":
         return f"{step.detail} is run by CPython"
     if step.kind == "call":
-        name = types[0] if isinstance(operands[0].kind, Known) else "a callable"
+        name = ast.unparse(step.callee)[:60] if step.callee else "a context manager"
         return f"no native rule for calling {name} with ({', '.join(types[1:])})"
     what = {
         "getattr": f"reading .{step.detail} of",

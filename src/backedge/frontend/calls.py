@@ -37,6 +37,7 @@ from backedge.ir.types import OBJ
 MAX_INLINED_SIZE = 400  # Steps in one callee.
 MAX_INLINED_TOTAL = 2000  # Steps in the region, beyond which nothing more is inlined.
 MAX_INLINE_DEPTH = 8
+MAX_UNROLLED_SIZE = 30
 MAX_DIRECT_FUNCTIONS = 24
 _MAX_CALLEE_CHANGES = 3
 
@@ -191,11 +192,18 @@ class CallBuilder(ControlBuilder):
             return all(activation.subject is not subject for activation in active)
         return (
             self.request.inline
-            and all(activation.subject is not subject for activation in active)
+            and sum(activation.subject is subject for activation in active)
+            <= self._unrolls(subject)
             and len(active) <= MAX_INLINE_DEPTH
             and definition.size <= MAX_INLINED_SIZE
             and self.tally.steps + definition.size <= MAX_INLINED_TOTAL
         )
+
+    def _unrolls(self, subject: Subject) -> bool:
+        """A small recursive function is inlined into itself once, which halves its calls."""
+        definition = subject.definition
+        is_small = definition.size <= MAX_UNROLLED_SIZE and not definition.has_loop
+        return is_small and self.results is not None
 
     def _inline(self, step: Step, subject: Subject, env: Env) -> None:
         callee_name = getattr(step.operands[0], "id", None)

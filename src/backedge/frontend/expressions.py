@@ -240,7 +240,8 @@ class ExpressionNormaliser:
             at = attribute_position(node, node.func)
         children = [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
         result = self.operation(at, "call", children, python, names)
-        self._last_step().iterated = node in self.iterated
+        step = self._last_step()
+        step.callee, step.iterated = node.func, node in self.iterated
         return result
 
     # Control flow inside expressions

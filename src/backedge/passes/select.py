@@ -9,25 +9,28 @@
 Legal when the arms are pure: running both then changes nothing, and each select gives the very
 value that its phi did. It pays when the branch would often be mispredicted and the arms are cheap,
 or when nothing in the loop waits for the result. What only frame states use is free, because it
-is later computed on the way out. The limits are those of conditional moves in HotSpot's C2.
+is later computed on the way out. The limits follow the conditional moves of HotSpot's C2.
 """
 
 from __future__ import annotations
 
 from backedge.analysis.loops import Loop, loops
+from backedge.analysis.states import state_at_end
 from backedge.ir import ops
 from backedge.ir.builder import Builder
+from backedge.ir.dominators import dominators
 from backedge.ir.edit import remove_unreachable
 from backedge.ir.graph import Func, Value
-from backedge.ir.types import I1, PTR
+from backedge.ir.types import I1, I64, PTR
 from backedge.passes.dce import is_needed
 from backedge.passes.hoist import mark_speculated
 from backedge.passes.simplify_cfg import Diamond, diamond_at
 
-COST_LIMIT = 4  # A select costs 1, and so does each op in an arm.
+COST_LIMIT = 5  # A select costs 1, and so does each op in an arm.
 UNPREDICTABLE = 0.18  # How often the rarer side is taken, at least.
 EVER_TAKEN = 0.001
 
+_CHECKED = (ops.ADD_OVF, ops.SUB_OVF, ops.MUL_OVF)
 _SLOW = (ops.FDIV, ops.FSQRT)
 
 
@@ -37,7 +40,12 @@ def form_selects(fn: Func) -> int:
     chooser = None
     for block in reversed(fn.blocks):  # Inner diamonds first: they may be arms of outer ones.
         diamond = diamond_at(block) if len(block.succs) == 2 else None
-        if diamond is None or not all(value.op.pure for value in diamond.values()):
+        if diamond is None or not all(_may_run_anyway(fn, v) for v in diamond.values()):
+            continue
+        state = (
+            state_at_end(dominators(fn), block) if any(v.state for v in diamond.values()) else None
+        )
+        if any(value.state not in (None, state) for value in diamond.values()):
             continue
         chooser = chooser or _Chooser(fn)
         if chooser.pays(diamond):
@@ -45,6 +53,13 @@ def form_selects(fn: Func) -> int:
             changes += 1
     remove_unreachable(fn)
     return changes
+
+
+def _may_run_anyway(fn: Func, value: Value) -> bool:
+    """An overflow check may, on the bet that the arm which is not taken does not overflow."""
+    return value.op.pure or (
+        value.op in _CHECKED and value.ty is I64 and fn.may_hoist(value.origin)
+    )
 
 
 class _Chooser:
@@ -79,7 +94,7 @@ class _Chooser:
         (test,) = branch.args
         if rarer < UNPREDICTABLE or (len(phis) > 1 and test.args and test.args[0].ty.is_float):
             return False
-        chained = any(arg in work for value in work for arg in value.args)
+        chained = any(arg in work and arg.ty.is_float for value in work for arg in value.args)
         tested = any(self.is_branched_on(phi) for phi in phis)
         return not (chained or tested) and len(phis) + len(work) < COST_LIMIT
 
@@ -107,6 +122,8 @@ def _convert(diamond: Diamond, computed: set[Value]) -> list[Value]:
     for value in diamond.values():
         value.move_to(fork)
         mark_speculated(value)
+        if value.state is not None:
+            value.origin = value.origin._replace(hoisted=True)
     build = Builder(fork, origin=fork.terminator.origin)
     operands = [
         yes if yes is no else build.emit(ops.SELECT, test, yes, no)

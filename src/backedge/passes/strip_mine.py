@@ -34,7 +34,7 @@ from backedge.passes.hoist import hoist_tail
 
 # In units of cost, which are about one op each. The back end really polls once in 2**21.
 STRIP_COST = 1 << 20
-SHORT_STRIP_COST = 1 << 13  # A strip is paid for in advance, and leaving it early gets no refund.
+SHORT_STRIP_COST = 1 << 13  # A strip is paid for in advance, and a `break` gets no refund.
 SHORT_LOOP_COST = 1 << 14
 PREPAID_COST = 1 << 26  # Some tens of milliseconds.
 SLOW_OP_COST = 32
@@ -68,6 +68,8 @@ def strip_mine(fn: Func) -> int:
         elif _may_prepay(loop, counter, weight):
             fn.note(loop.origin, "loop", "polls only before its first trip")
             prepaid.append((loop, counter, weight))
+        elif _may_raise(loop):
+            fn.note(loop.origin, "loop", "polls on every trip, which adds little to its checks")
         elif length := _strip_length(loop, counter, weight):
             fn.note(loop.origin, "loop", f"polls once in {length:,} trips")
             strips.append((loop, counter, length, weight))
@@ -92,6 +94,12 @@ def _may_break(loop: Loop, counter: Counter) -> bool:
     return any(
         b is not counter.block and to.terminator.op is not ops.EXIT for b, to in loop.exits()
     )
+
+
+def _may_raise(loop: Loop) -> bool:
+    """Such a loop will not vectorise, and the runtime judges its progress by what it spent."""
+    checks = any(value.op in (ops.GUARD, ops.CHECK_INDEX) for value in loop.values())
+    return checks or any(target.terminator.op is ops.EXIT for _, target in loop.exits())
 
 
 def _bet(loop: Loop, check: str = "long-loop") -> Origin:
@@ -140,8 +148,7 @@ def _strip_length(loop: Loop, counter: Counter, weight: int) -> int | None:
         return None
     if counter.tested.ty is not I64:
         return None
-    may_stop = len(loop.exits()) > 1 or any(v.state and v is not loop.poll for v in loop.values())
-    most = (SHORT_STRIP_COST if may_stop else STRIP_COST) // weight
+    most = (SHORT_STRIP_COST if _may_break(loop, counter) else STRIP_COST) // weight
     length = 1 << most.bit_length() >> 1  # A power of two leaves vector loops no remainder.
     lead = (counter.first - Form.of(counter.start)).const  # Of `tested` over the phi.
     return length if length >= MIN_STRIP and abs(lead) < MIN_STRIP else None
