@@ -13,7 +13,7 @@ from backedge.passes.pipeline import NAMES
 from tests.fuzz.generate import generate
 from tests.fuzz.shrink import shrink
 from tests.fuzz.themes import THEMES
-from tests.fuzz.worker import Worker
+from tests.fuzz.worker import TOO_SLOW, Worker
 
 
 def parse_arguments():
@@ -42,7 +42,9 @@ def search(options):
                 verdict = worker.judge(source, options.thorough)
                 with lock:
                     counts.update(verdict.counts or {}, programs=1)
-                    if verdict.kind:
+                    if verdict.kind == TOO_SLOW:
+                        counts[TOO_SLOW] += 1
+                    elif verdict.kind:
                         failures.append(seed)
                         report(options.out / f"{seed}.py", source, verdict)
                     if counts["programs"] % 1000 == 0:
@@ -58,7 +60,7 @@ def search(options):
     print("Programs that each pass changed:")
     for name in NAMES:
         print(f"  {name:16}{counts[name]:6}")
-    totals = ("programs", "compilations", "runs", "forced failures")
+    totals = ("programs", "compilations", "runs", "forced failures", TOO_SLOW)
     print(", ".join(f"{counts[name]} {name}" for name in totals))
     print(f"{len(failures)} failed, in {time.perf_counter() - start:.0f} s")
     return bool(failures)

@@ -198,7 +198,17 @@ class Arguments:
             name: random.choice(others) if random.random() < mixing else main for name in "abmz"
         }
         self.steps = {name: random.choice((1, 1, 1, 1, 1, 2, -1)) for name in "abm"}
-        self.shares = "a" in parameters and self.dtypes["a"] == self.dtypes["b"]
+        # Elsewhere there are loops near `k`, which a counter that wraps would never finish.
+        may_wrap = theme is themes.MEMORY or theme is themes.CONTROL
+        self.counts_in = random.choice(["{}"] * 6 + ["np.int64({})", "np.int8({})"] * may_wrap)
+
+    def shares(self, name):
+        """Whether an array can be a view of `a`. A NaN's bits may differ, so floats stay floats."""
+        mine, its = np.dtype(self.dtypes[name]), np.dtype(self.dtypes["a"])
+        punned = {mine.kind, its.kind} <= {"i", "u"} and self.steps["a"] == 1
+        return "a" in self.parameters and (
+            mine == its or (punned and mine.itemsize <= its.itemsize)
+        )
 
     def call(self, size):
         return f"lambda: ({''.join(self.argument(name, size) + ', ' for name in self.parameters)})"
@@ -207,8 +217,15 @@ class Arguments:
         choice, roll = self.random.choice, self.random.random()
         if name == "a":
             return f"(base := {self.array(name, size + 2)})[1:-1]"
-        if name == "b" and self.shares and roll > 0.5:
-            return f"base[{choice(('1:-1', '2:', ':-2', ':', '1:', '::-1'))}]"
+        base = "base" + f".view({self.dtypes.get(name)!r})" * (
+            self.dtypes.get(name) != self.dtypes["a"]
+        )
+        if name == "b" and self.shares(name) and roll > 0.5:
+            return f"{base}[{choice(('1:-1', '2:', ':-2', ':', '1:', '::-1'))}]"
+        if name == "m" and self.shares(name) and roll > 0.7:
+            return f"square({base}, {size}, {choice((0, 1))})"
+        if name == "b" and roll < 0.03:
+            return f"np.broadcast_to({self.array(name, 1)}, {size})"
         if name == "b":
             return self.array(name, max(0, size + choice((0, 0, 0, 1, 3, -1))))
         if name == "m":
@@ -216,14 +233,14 @@ class Arguments:
         if name == "ix":
             return f"array('int64', {size}, {self.random.randrange(99)}) % {size + 1} - 1"
         if name == "n":
-            return str(size + choice((0, 0, 0, 0, -1, -1, -2, 1)))
+            return self.counts_in.format(size + choice((0, 0, 0, 0, -1, -1, -2, 1)))
         if name == "d":
-            return choice(("1", "0", "1", "2", "-1", "-2", "3"))
+            return choice(("1", "0", "1", "2", "-1", "-2", "3")) if roll < 0.98 else "True"
         if name == "k":
             fitting = [edge for edge in grammar.EDGES.split() if -(2**63) <= eval(edge) < 2**63]
             edges = fitting if roll < 0.95 else grammar.EDGES.split()
             return choice(("7", "-5", "1000")) if roll < 0.4 else choice(edges)
-        if name in "xy":
+        if name in ("x", "y"):
             return choice((grammar.FLOATS if roll < 0.8 else grammar.SPECIALS).split())
         if name == "z":
             return f"array({self.dtypes[name]!r}, 1, {self.random.randrange(99)})[0]"
@@ -248,3 +265,10 @@ def array(dtype, shape, seed, step=1):
         for turn, at in enumerate(range(seed % 3, count, 3)):
             items[at] = extremes[(seed + turn) % len(extremes)]
     return items.reshape(*rows, length * abs(step))[..., ::step]
+
+
+def square(items, size, shift):
+    """Rows that overlap each other and `items`: each starts `shift` items after the last."""
+    rows = min(size, len(items) - size + 1) if shift else size
+    strides = shift * items.strides[0], items.strides[0]
+    return np.lib.stride_tricks.as_strided(items, (rows, size), strides)

@@ -7,7 +7,7 @@ of a loop around the hole. `$body` is a suite, and `$steps` one that does not `c
 Parameters are never assigned: `n` and `d` are small, `k` is near the edge of a machine word, `x`
 and `y` are floats, `z` is a NumPy scalar and `c` a bool; `a` and `b` are arrays, `ix` holds indices
 and `m` has two axes. Loops are bounded by `$small` things only, and two variables are multiplied
-only under a modulus, so every program ends soon and its integers stay short.
+only under a modulus, so a program ends soon and its integers stay short.
 """
 
 
@@ -328,7 +328,7 @@ LOCALS = [name.removeprefix("first_") for name in TABLES if name.startswith("fir
 
 PRELUDE = """import math, sys
 import numpy as np
-from tests.fuzz.generate import array
+from tests.fuzz.generate import array, square
 G, SCALE, TABLE = 3, 1.5, np.arange(80) * 3 % 7"""
 
 # A program holds those of these that it names.

@@ -2,6 +2,8 @@
 
 import gc
 import multiprocessing
+import resource
+import sys
 import traceback
 from collections import Counter
 from typing import NamedTuple
@@ -9,7 +11,9 @@ from typing import NamedTuple
 from tests.fuzz import compare
 
 PROGRAMS_PER_PROCESS = 500  # Compiled code is kept for good, so a process grows.
+MEMORY_LIMIT = 4 << 30
 INVALID = "invalid program"
+TOO_SLOW = "too slow in CPython"  # Rarely, a variable meant for floats holds an int and is squared.
 
 
 class Verdict(NamedTuple):
@@ -51,7 +55,7 @@ class Worker:
             self.start()
         self.served += 1
         self.pipe.send((source, thorough))
-        verdict = Verdict(INVALID, "CPython itself does not finish it")
+        verdict = Verdict(TOO_SLOW)
         try:
             if self.pipe.poll(seconds / 10):
                 if early := self.pipe.recv():
@@ -68,6 +72,9 @@ class Worker:
 
 def _serve(pipe):
     """Answers each program with None once CPython has run it, and then with the verdict."""
+    sys.set_int_max_str_digits(0)
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT, MEMORY_LIMIT))
     gc.freeze()  # The search for leaks need not look through all that is imported.
     pipe.send(None)
     while True:
