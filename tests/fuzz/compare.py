@@ -22,7 +22,7 @@ from unittest import mock
 
 import numpy as np
 
-from backedge.backend import llvm, shared
+from backedge.backend import shared
 from backedge.backend.program import Program
 from backedge.frontend.profile import Site
 from backedge.ir.graph import Func
@@ -188,8 +188,7 @@ class Comparison:
             if self.options.get("lost_bets"):
                 patch(mock.patch.object(Site, "failures", self.failures_with_lost_bets()))
             if self.options.get("unoptimized"):
-                library = llvm.Library
-                patch(mock.patch.object(llvm, "Library", lambda m, names, _: library(m, names, 0)))
+                patch(mock.patch("backedge.backend.program.level_for", lambda funcs: 0))
             patch(
                 support.hooks(
                     observe=self.observe,

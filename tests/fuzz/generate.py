@@ -180,7 +180,7 @@ class Writer:
         return text
 
     def write_leave(self):
-        ways = ["return $num", "raise ValueError($num)"]
+        ways = ["return $num", "return $num", "raise ValueError($num)"]
         ways += ["break"] * 3 * bool(self.nesting) + ["continue"] * 2 * self.may_continue
         return self.fill(self.random.choice(ways))
 
