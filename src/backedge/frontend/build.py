@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from types import CodeType
+
 from backedge.frontend.calls import CallBuilder
 from backedge.frontend.emitter import Env, Session, Snapshot, Tally
 from backedge.frontend.objects import unbox
 from backedge.frontend.region import Built, Request
+from backedge.frontend.types import Object
 from backedge.frontend.values import NO_EXAMPLE, Val
 from backedge.ir import ops
 from backedge.ir.builder import Builder
 from backedge.ir.edit import remove_unreachable
-from backedge.ir.graph import Func
+from backedge.ir.graph import Func, Value
 from backedge.ir.semantics import REJECT
 from backedge.ir.types import OBJ
 
@@ -58,6 +61,14 @@ def _from_loop(b: CallBuilder, request: Request) -> None:
     b.follow(b.suspend(), lambda: b.suite(root.body))
 
 
+def _require_behaviour(b: CallBuilder, obj: Value, behaviour: object) -> None:
+    if type(behaviour) is CodeType:
+        code = b.check(ops.FIELD_LOAD, "type", obj, attr="function.code")
+        b.guard(b.emit(ops.IS, code, b.obj(behaviour)), "type")
+    else:
+        b.guard(b.emit(ops.HAS_TYPE, obj, b.obj(behaviour)), "type")
+
+
 def _from_call(b: CallBuilder, request: Request, cells: dict[str, object]) -> None:
     """Arguments of other types are rejected, before anything has been done."""
     fn = b.fn
@@ -68,6 +79,8 @@ def _from_call(b: CallBuilder, request: Request, cells: dict[str, object]) -> No
     env: Env = {name: b.known(cell) for name, cell in cells.items()}
     for param, (name, type_) in zip(params, request.variables.items(), strict=True):
         env[name] = unbox(b, param, type_, b.site, request.examples[name])
+        if isinstance(type_, Object) and type_.behaviour is not None:
+            _require_behaviour(b, param, type_.behaviour)
 
     def body() -> None:
         b.enter(env, accepted=True)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ast
 import operator
+import sys
 from collections.abc import Sequence
 from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
@@ -67,6 +68,9 @@ def generic(b: Emitter, step: Step, operands: Sequence[Val], why: str) -> Value:
         if function is not None:
             return call_pure(b, function, operands)
     reason = why or _describe(step, operands)
+    if step.kind == "setglobal":
+        place = b.obj(b.activation.subject.namespace), b.obj(sys.intern(step.detail))
+        return call_out(b, "setitem", [*place, box(b, operands[0])], reason)
     if name is None or warns or b.request.strict or any(map(_may_look_at_caller, operands)):
         return _through_thunk(b, step, operands, reason)
     if name == "call" and not _is_frame_blind(operands[0]):

@@ -86,7 +86,9 @@ class CallBuilder(ControlBuilder):
         return found
 
     def _expect(self, value: Value, obj: object) -> None:
-        self.fact((value,), lambda: self.guard(self.emit(ops.IS, value, self.obj(obj)), "callee"))
+        self.fact(
+            (value, id(obj)), lambda: self.guard(self.emit(ops.IS, value, self.obj(obj)), "callee")
+        )
 
     def _target(self, callee: Val, hint: FunctionHint) -> Target:
         known = callee.kind.obj if isinstance(callee.kind, Known) else hint.wrapper
@@ -95,7 +97,8 @@ class CallBuilder(ControlBuilder):
         if hint.receiver is not None:
             method = box(self, callee)
             example = getattr(callee.example, "__self__", NO_EXAMPLE)
-            receiver = [Val(hint.receiver, [self._field(method, "method.self")], example)]
+            owner = self._field(method, "method.self")
+            receiver = [unbox(self, owner, hint.receiver, self.site, example)]
             function = Val(OBJECT, [self._field(method, "method.function")])
         if hint.wrapper is not None:  # Another jitted function.
             self._expect(box(self, function), hint.wrapper)

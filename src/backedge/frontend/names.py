@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import gc
 import sys
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
@@ -102,12 +103,14 @@ def _is_immutable(type_: Type) -> bool:
 
 
 def load_attribute(b: Emitter, val: Val, name: str) -> Val:
-    """An attribute of a module, or of an instance if reading it runs no code."""
+    """An attribute of a module, or of a class or an instance if reading it runs no code."""
     kind = val.kind
     if isinstance(kind, Known) and type(kind.obj) is ModuleType and name in vars(kind.obj):
         site = Site(b.site.profile, (id(kind.obj), name))
         found = _lookup(b, vars(kind.obj), name)
         return _binding(b, found, vars(kind.obj)[name], site, site.failures("global") > 0)
+    if isinstance(kind, Known) and type(kind.obj) is type and name in vars(kind.obj):
+        return _class_attribute(b, kind.obj, name)
     if not isinstance(kind, Object) or kind.cls is None or not _is_plain(kind.cls, name):
         raise NoRule
     version = b.request.class_version(kind.cls)
@@ -118,6 +121,29 @@ def load_attribute(b: Emitter, val: Val, name: str) -> Val:
     return specialise(
         b, found, b.site, getattr(val.example, name, NO_EXAMPLE) if is_example else NO_EXAMPLE
     )
+
+
+def _class_attribute(b: Emitter, cls: type, name: str) -> Val:
+    """A constant, function or static method in the class's own namespace."""
+    example = vars(cls)[name]
+    is_static = type(example) is staticmethod
+    is_itself = isinstance(type_of(example), Known) or not _is_descriptor(example)
+    if name.startswith("__") or not (is_static or is_itself):
+        raise NoRule
+    if b.site.failures("attribute") > _MAX_CLASS_CHANGES:
+        raise NoRule(f"the class that .{name} is read from keeps changing")
+    (namespace,) = gc.get_referents(vars(cls))  # What the read-only proxy stands for.
+    found = _lookup(b, namespace, name)
+    if is_static:
+        b.guard(b.emit(ops.IS, found, b.obj(example)), "attribute")
+        return constant(b, example.__func__)
+    b.guard(b.emit(ops.HAS_TYPE, found, b.obj(type(example))), "attribute")
+    site = Site(b.site.profile, (id(cls), name))
+    return _binding(b, found, example, site, site.failures("global") > 0)
+
+
+def _is_descriptor(obj: object) -> bool:
+    return any("__get__" in vars(base) for base in type(obj).__mro__)
 
 
 def _is_plain(cls: type, name: str) -> bool:
@@ -131,8 +157,8 @@ def _is_plain(cls: type, name: str) -> bool:
             found = namespace[name]
             if type(found) is MemberDescriptorType:
                 return "__slots__" in namespace
-            if type(found) is staticmethod:
+            if type(found) is staticmethod or type(found) is classmethod:
                 found = found.__func__
             is_method = type(found) is FunctionType or isinstance(type_of(found), Known)
-            return is_method or not any("__get__" in vars(base) for base in type(found).__mro__)
+            return is_method or not _is_descriptor(found)
     return True

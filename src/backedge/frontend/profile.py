@@ -102,9 +102,7 @@ def type_of(obj: Any, depth: int = 0) -> Type:
         return _SIMPLE[cls]
     if cls is tuple and len(obj) <= MAX_TUPLE and depth < MAX_NESTING:
         return boxed(Compound("tuple", [type_of(item, depth + 1) for item in obj]))
-    if cls in (ModuleType, type, *WRAPPER_CLASSES) or (
-        cls is FunctionType and obj.__closure__ is None
-    ):
+    if cls in (ModuleType, type, *WRAPPER_CLASSES) or (cls is FunctionType and _is_made_once(obj)):
         return Known(obj)
     if cls is BuiltinFunctionType and type(obj.__self__) in (ModuleType, type(None)):
         return Known(obj)
@@ -122,6 +120,14 @@ def type_of(obj: Any, depth: int = 0) -> Type:
     return Object(cls=cls)
 
 
+def _is_made_once(function: FunctionType) -> bool:
+    """Lambdas and inner functions come and go, so they are known by their code instead."""
+    if function.__closure__:
+        return False
+    # Keyword-only defaults can be read only from a function that is known.
+    return "<" not in function.__code__.co_qualname or bool(function.__kwdefaults__)
+
+
 def _is_numpys(cls: type) -> bool:
     module = type.__getattribute__(cls, "__module__")  # A proxy's may be a descriptor.
     return type(module) is str and module.startswith("numpy")
@@ -130,7 +136,8 @@ def _is_numpys(cls: type) -> bool:
 def function_hint(obj: Any, depth: int = 0) -> FunctionHint | None:
     receiver = None
     if type(obj) is MethodType:
-        receiver, obj = Object(cls=type(obj.__self__)), obj.__func__
+        owner, obj = obj.__self__, obj.__func__
+        receiver = Known(owner) if type(owner) is type else Object(cls=type(owner))
     wrapper = obj if type(obj) in WRAPPER_CLASSES else None
     obj = wrapper.py_func if wrapper else obj
     if type(obj) is not FunctionType or depth >= MAX_NESTING:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeVar
 
 from backedge.frontend import scaffold
@@ -17,6 +17,7 @@ from backedge.frontend.source import Refusal
 from backedge.ir.types import F32, F64, I1, I8, I16, I32, I64, I128, OBJ, PTR, Ty
 
 MAX_MEMBERS = 8
+_HEAP_TYPE = 1 << 9
 
 Part = TypeVar("Part")
 
@@ -129,6 +130,13 @@ class Object(Type):
 
     def __str__(self) -> str:
         return self.cls.__name__ if self.cls else "object"
+
+    @property
+    def behaviour(self) -> Any:
+        """What it pays to have a version for: a function's code, or a class written in Python."""
+        if self.function is not None and self.cls is FunctionType:
+            return self.function.code
+        return self.cls if self.cls is not None and self.cls.__flags__ & _HEAP_TYPE else None
 
     def join_in_family(self, other: Type) -> Type:
         return self

@@ -22,7 +22,12 @@ from backedge.runtime.variants import Mode
 _OWN_DEPTH = 1 + (sys.version_info < (3, 12))
 _STARS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 # With this many versions, an argument that is neither a number nor an array stops making more.
-_MANY_VERSIONS = 3
+_MANY_VERSIONS, _MANY_CALLEES = 3, 8
+
+
+def _guess(type_: Type) -> tuple[Type, int]:
+    """What tells one version's parameter from another's."""
+    return type_, id(getattr(type_, "behaviour", None))
 
 
 def _native_entry() -> int:
@@ -183,9 +188,11 @@ class Dispatcher:
 
     def _parameter_type(self, name: str, obj: object) -> Type:
         type_ = type_of(obj)
-        earlier = {version.compilation.variables[name] for version in self.region.versions}
-        is_numeric = isinstance(unboxed(type_), Scalar | Array)
-        return OBJECT if len(earlier - {type_}) >= _MANY_VERSIONS and not is_numeric else type_
+        if isinstance(unboxed(type_), Scalar | Array):
+            return type_
+        earlier = {_guess(version.compilation.variables[name]) for version in self.region.versions}
+        limit = _MANY_CALLEES if callable(obj) else _MANY_VERSIONS
+        return OBJECT if len(earlier - {_guess(type_)}) >= limit else type_
 
     def stats(self) -> Stats:
         family = self.family

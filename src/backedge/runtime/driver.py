@@ -209,7 +209,10 @@ def _native(region: Region, variables: Variables) -> Action | None:
 
 def _entry(version: Version, live: Variables) -> Action | None:
     parts: list[Any] = []
+    parameters = version.region.unit.definition.scope.parameters
     for name, type_ in version.compilation.variables.items():
+        if name in parameters and not values.behaves_as(live[name], type_):
+            return None
         found = values.flatten(live[name], type_)
         if found is None:
             return None
@@ -231,7 +234,9 @@ def _entry_types(region: Region, live: Variables) -> dict[str, Type]:
             types[name] = unboxed(types[name])
     for name in _set_before_read(region.start):
         if name in scope.locals:
-            earlier = region.versions[0].compilation.variables[name] if region.versions else UNBOUND
+            earlier = (
+                region.versions[-1].compilation.variables[name] if region.versions else UNBOUND
+            )
             widened = join(join(types[name], UNBOUND), earlier)
             types[name] = widened if len(getattr(widened, "members", ())) < 4 else types[name]
     return types

@@ -114,7 +114,7 @@ class Region:
         self.unit = unit
         self.start = start
         self.patience = patience  # The heat at which it is compiled.
-        self.versions: list[Version] = []  # Newest first.
+        self.versions: list[Version] = []  # Oldest first, so a general one hides no other.
         self.compilations = 0
         self.closed: str | None = None  # Why it is not compiled any more.
         self.on_change: Callable[[], None] = lambda: None
@@ -169,7 +169,7 @@ class Region:
         self.compilations += 1
         family.heat = 0
         family.versions.append(version)  # For good: a retired version may still be running.
-        self.versions = [version, *self.versions]
+        self.versions = [*self.versions, version]
         self.on_change()
         return version
 

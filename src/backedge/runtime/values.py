@@ -151,6 +151,11 @@ def live_type(obj: Any) -> Type:
     return Known(obj) if obj is UNBOUND else type_of(obj)
 
 
+def behaves_as(obj: Any, type_: Type) -> bool:
+    expected = getattr(type_, "behaviour", None)
+    return expected is None or expected is getattr(live_type(obj), "behaviour", None)
+
+
 def flatten(obj: Any, type_: Type, has_box: bool = False) -> list[Any] | None:
     """The parts of an object as this type, or None if the type does not hold it."""
     if isinstance(type_, Known):
