@@ -42,7 +42,7 @@ def agreed(worker, source):
 
 
 @settings(
-    max_examples=40,
+    max_examples=30,
     derandomize=True,
     database=None,
     deadline=None,

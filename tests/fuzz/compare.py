@@ -130,8 +130,9 @@ class Comparison:
         return checks
 
     def leaks(self):
-        if any(array() is not None for array in self.arrays):
-            gc.collect()
+        for generation in range(3):  # A traceback can make a cycle, which is usually young.
+            if any(array() is not None for array in self.arrays):
+                gc.collect(generation)
         return any(array() is not None for array in self.arrays)
 
     def name(self, stage):

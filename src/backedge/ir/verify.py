@@ -95,11 +95,11 @@ def verify(fn: Func) -> None:
     _check_dominance(fn)
 
 
-def _require(fn: Func, value: Value, condition: object, message: str) -> None:
+def _require(fn: Func, value: Value, condition: object, message: str, *parts: object) -> None:
     if not condition:
         line = fn.text_lines.get(value)
         place = f"line {line}" if line else f"{fn.name}: {value.block}: {format_value(value)}"
-        raise InvalidIR(f"{place}: {message}")
+        raise InvalidIR(f"{place}: {message.format(*parts)}")
 
 
 def _check_edges(fn: Func, block: Block) -> None:
@@ -130,7 +130,7 @@ def _with_floating(fn: Func) -> list[Value]:
                 recipe = arg.op.pure or arg.op.flags & ops.ALLOCATES
                 floats = arg.op.flags & ops.FLOATS or recipe
                 intact = arg.op.flags & (ops.FLOATS | ops.ALLOCATES) or arg.args
-                _require(fn, value, arg.block is None and floats and intact, f"{arg} is gone")
+                _require(fn, value, arg.block is None and floats and intact, "{} is gone", arg)
                 seen.add(arg)
                 values.append(arg)
     return values
@@ -151,11 +151,11 @@ def _check_value(fn: Func, value: Value) -> None:
         if wanted in (ops.T, ops.INT, ops.FLOAT):
             shared = shared or arg.ty
             _require(fn, value, arg.ty is shared, "operand types differ")
-        _require(fn, value, _accepts(wanted, arg.ty), f"an operand cannot be {arg.ty}")
+        _require(fn, value, _accepts(wanted, arg.ty), "an operand cannot be {}", arg.ty)
         if value.block is not None and arg.block is None:
             _require(fn, value, arg.op.flags & ops.FLOATS, "only a state may use a recipe")
     if isinstance(op.result, Ty):
-        _require(fn, value, value.ty is op.result, f"the result must be {op.result}")
+        _require(fn, value, value.ty is op.result, "the result must be {}", op.result)
     else:
         _require(fn, value, value.ty not in (VOID, STATE), "the result needs a type")
     if op in (ops.SEXT, ops.ZEXT, ops.TRUNC):
@@ -164,12 +164,12 @@ def _check_value(fn: Func, value: Value) -> None:
         legal = value.ty.is_int and value.ty is not source and grows != (op is ops.TRUNC)
         _require(fn, value, legal and (op is not ops.SEXT or source is not I1), "wrong width")
     if op in _RESULTS:
-        _require(fn, value, _accepts(_RESULTS[op], value.ty), f"the result cannot be {value.ty}")
+        _require(fn, value, _accepts(_RESULTS[op], value.ty), "the result cannot be {}", value.ty)
     if op is ops.CONST and value.ty.is_int:
         _require(fn, value, value.ty.fits(value.attr), "the constant does not fit")
     if op is not ops.CONST and op is not ops.FRAME:
         expected, is_valid = _ATTRIBUTES.get(op, _NO_ATTRIBUTE)
-        _require(fn, value, is_valid(value.attr), f"{op} takes {expected}")
+        _require(fn, value, is_valid(value.attr), "{} takes {}", op, expected)
 
 
 def _accepts(wanted: Any, ty: Ty) -> bool:
@@ -202,9 +202,9 @@ def _check_dominance(fn: Func) -> None:
         for phi in block.phis:
             for pred, arg in zip(block.preds, phi.args, strict=True):
                 known = arg.block is None or tree.dominates(arg.block, pred)
-                _require(fn, phi, known, f"an operand is not defined at the end of {pred}")
+                _require(fn, phi, known, "an operand is not defined at the end of {}", pred)
         for value in (*block.values, block.terminator):
             for arg in value.inputs():
                 known = arg in defined if arg.block is block else tree.dominates(arg.home, block)
-                _require(fn, value, known, f"it uses {arg} where that is not defined")
+                _require(fn, value, known, "it uses {} where that is not defined", arg)
             defined.add(value)
