@@ -34,7 +34,10 @@ _MISMATCH_HEAT = 20
 
 
 class Job:
-    """`prepare(*args, interrupt)` gives the next action. It may be tried again after Ctrl-C."""
+    """`prepare(*args, interrupt)` gives the next action.
+
+    It is tried again after Ctrl-C, so it must leave `args` as they are. The job lets go of them.
+    """
 
     __slots__ = ("args", "prepare")
 
@@ -79,7 +82,8 @@ def resumer(version: Version, fn: Func) -> Callable[[list[Any]], Any]:
     """What a compiled function calls when it leaves. Only `drive` itself enters a running loop."""
 
     def job(packet: list[Any]) -> Job:
-        return Job(_resume, version, packet)
+        taken, packet[:] = packet[:], ()  # The caller's list must keep nothing alive.
+        return Job(_resume, version, taken)
 
     def finish(packet: list[Any]) -> Any:
         host.this_thread.remaining.value += 1
@@ -116,7 +120,6 @@ def _resume(version: Version, packet: list[Any], interrupt: BaseException | None
             waits = _thrower(error)
         action = _continuation(frame, variables, mode, waits, position)
     assert action is not None
-    packet.clear()
     return action
 
 
@@ -177,16 +180,13 @@ def enter_loop(region: Region, variables: Variables, interrupt: BaseException | 
         action = _native(region, variables)
         if action is not None:
             family.ran_hot = True
-            variables.clear()
             return action
         family.heat += _MISMATCH_HEAT
     mode = Mode.PLAIN if region.closed or host.is_watched() else Mode.PROFILE
     mode = Mode.DEEP if host.is_too_deep() else mode
     frame = Frame(region.unit, start.suites()[0][0], "before", (), ())
     waits = _thrower(interrupt) if interrupt else None
-    action = _continuation(frame, variables, mode, waits, start.position)
-    variables.clear()
-    return action
+    return _continuation(frame, variables, mode, waits, start.position)
 
 
 def _native(region: Region, variables: Variables) -> Action | None:
@@ -237,7 +237,7 @@ def _entry_types(region: Region, live: Variables) -> dict[str, Type]:
             earlier = (
                 region.versions[-1].compilation.variables[name] if region.versions else UNBOUND
             )
-            widened = join(join(types[name], UNBOUND), earlier)
+            widened = join_if_possible(join(types[name], UNBOUND), earlier)
             types[name] = widened if len(getattr(widened, "members", ())) < 4 else types[name]
     return types
 

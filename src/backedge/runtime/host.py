@@ -7,6 +7,8 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator
+from types import FrameType
+from typing import Any
 
 from backedge.backend import layout, shared
 
@@ -35,6 +37,28 @@ def headroom() -> Iterator[None]:
         remaining.value -= _HEADROOM
 
 
+@contextlib.contextmanager
+def keeping_interrupts() -> Iterator[None]:
+    """Raise at the end what a signal handler raised in a finalizer of llvmlite, which lost it."""
+    usual, lost = sys.unraisablehook, []
+
+    def hook(unraisable: Any) -> None:
+        error, entry = unraisable.exc_value, unraisable.exc_traceback
+        if entry and _package_of(entry.tb_frame) == "llvmlite" and is_the_programs(error):
+            lost.append(error)
+        else:
+            usual(unraisable)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        if sys.unraisablehook is hook:
+            sys.unraisablehook = usual
+    if lost:
+        raise lost.pop()
+
+
 def is_too_deep(borrowed: int = 0) -> bool:
     """Whether calls must go on in plain Python: near the recursion limit or the C stack's."""
     near_limit = this_thread.remaining.value - borrowed <= shared.RECURSION_MARGIN
@@ -49,8 +73,12 @@ def is_watched() -> bool:
     return any(getattr(sys, "monitoring").get_tool(tool) is not None for tool in tools)  # noqa: B009
 
 
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
 def is_the_programs(error: BaseException) -> bool:
     """Whether an exception that surfaced in our code came from Ctrl-C or a signal handler."""
     frames = traceback.walk_tb(error.__traceback__)
-    modules = {str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames}
+    modules = {_package_of(frame) for frame, _ in frames}
     return not isinstance(error, Exception) or not modules <= _OUR_LIBRARIES

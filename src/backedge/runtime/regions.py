@@ -146,14 +146,13 @@ class Region:
             if not compiler.lock.acquire(blocking=False):
                 return None
             try:
-                if (
-                    Region._compiling
-                ):  # We are in a signal handler or finalizer that interrupted it.
+                if Region._compiling:  # A signal handler or finalizer has interrupted it.
                     return None
                 Region._compiling = True
                 try:
                     version = Version(self, self._optimized(variables, examples, cells))
-                    version.program = version.compilation.link(lambda fn: resume(version, fn))
+                    with host.keeping_interrupts():
+                        version.program = version.compilation.link(lambda fn: resume(version, fn))
                 finally:
                     Region._compiling = False
             except Refusal as refusal:

@@ -232,8 +232,9 @@ class _Writer:
             return []
         scope = self.definition.scope
         cells = scaffold.closure_of([*scope.cells, *scope.free])
-        leave = ast.Return(call(".transfer", ast.Constant(node.id), cells))
-        body: list[ast.stmt] = [assign(_LEAVING, ast.Constant(True)), leave]
+        # Set last, so that `finally` clauses still run if the transfer is interrupted.
+        job = call(".transfer", ast.Constant(node.id), cells)
+        body: list[ast.stmt] = [assign(_LEAVING, job), ast.Return(load(_LEAVING))]
         return [node.position.place(ast.If(call(".tick", ast.Constant(node.id)), body, []))]
 
     def _loop(self, loop: Loop) -> list[ast.stmt]:
