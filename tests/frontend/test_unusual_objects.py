@@ -1,6 +1,6 @@
 """Objects and scopes that the compiler must look at without being noticed."""
 
-from tests.support import check
+from tests.support import check, jit
 
 NAME, PHRASE = "some_name", "not a name"
 
@@ -60,3 +60,13 @@ def test_an_empty_free_variable_in_syntax_that_cpython_runs():
     check(show, (3,))
     later = 1
     check(show, (3,))
+
+
+def test_profiling_tuples_whose_items_have_very_many_types():
+    def pairs(items):
+        for pair in enumerate(items):
+            last = pair
+        return last
+
+    items = [1, 2.5, "a", None, (1, 2), True, 1j, (), (1,), (1, 2, 3)]
+    assert jit(pairs, threshold=1000)(items) == pairs(items)

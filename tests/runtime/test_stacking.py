@@ -50,3 +50,24 @@ def test_a_first_call_that_is_overtaken_by_another(monkeypatch):
     assert jitted._dispatcher.fields.entries == dispatcher.ctypes.addressof(
         jitted._dispatcher.entries
     )
+
+
+def test_methods_that_are_static_or_class_methods_unasked():
+    class Base:
+        @jit
+        def __new__(cls):
+            return object.__new__(cls)
+
+        @jit
+        def __init_subclass__(cls):
+            cls.registered = True
+
+        @jit
+        def __class_getitem__(cls, item):
+            return cls, item
+
+    class Derived(Base):
+        pass
+
+    assert Derived.registered and Derived[1] == (Derived, 1)
+    assert type(Base().__new__(Derived)) is Derived

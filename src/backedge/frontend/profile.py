@@ -25,7 +25,7 @@ from backedge.frontend.types import (
     Scalar,
     Type,
     boxed,
-    join,
+    join_if_possible,
     unboxed,
 )
 from backedge.ir.ops import MAX_DIM
@@ -76,7 +76,7 @@ class Site(NamedTuple):
 def by_family(types: list[Type]) -> list[Type]:
     found: dict[Hashable, Type] = {}
     for type_ in types:
-        found[type_.family] = join(found.get(type_.family, type_), type_)
+        found[type_.family] = join_if_possible(found.get(type_.family, type_), type_)
     return list(found.values())
 
 

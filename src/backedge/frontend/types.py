@@ -289,6 +289,14 @@ def members(type_: Type) -> tuple[Type, ...]:
     return type_.members if isinstance(type_, Union) else (type_,)
 
 
+def join_if_possible(a: Type, b: Type) -> Type:
+    """For guesses, which need not hold both: `a`, if that would take too large a union."""
+    try:
+        return join(a, b)
+    except Refusal:
+        return a
+
+
 def join(a: Type, b: Type) -> Type:
     """The least type that holds both. It is `a` itself if `a` does, and keeps `a`'s tags."""
     if a == b:

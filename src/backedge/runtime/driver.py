@@ -16,7 +16,7 @@ from backedge.backend import shared
 from backedge.frontend import scaffold
 from backedge.frontend.region import PACKED, Frame
 from backedge.frontend.tree import Loop, Next, Node, Position, Step
-from backedge.frontend.types import OBJECT, UNBOUND, Scalar, Type, join, unboxed
+from backedge.frontend.types import OBJECT, UNBOUND, Scalar, Type, join, join_if_possible, unboxed
 from backedge.ir.graph import Func
 from backedge.ir.interpreter import Departure
 from backedge.runtime import host, values, variants

@@ -71,6 +71,7 @@ def jitted_class() -> Any:
     cls = layout.c_function("PyType_FromSpec", ctypes.py_object, _pointer)(ctypes.addressof(spec))
     layout.steal((spec, members, accessors))  # The class points into these for good.
     cls.stats = _stats
+    cls.__set_name__ = _set_name
     cls.__repr__ = lambda self: f"<jitted function {self.__qualname__}>"
     cls.__reduce__ = lambda self: self.__qualname__  # By name, like any function.
     for name in ("__code__", "__globals__", "__closure__", "__defaults__", "__kwdefaults__"):
@@ -81,6 +82,13 @@ def jitted_class() -> Any:
 
 def _set_on_function(name: str, wrapper: Any, value: object) -> None:
     setattr(wrapper.py_func, name, value)
+
+
+def _set_name(self: Any, owner: type, name: str) -> None:
+    """A class statement does this unasked, but only for plain functions."""
+    if name in ("__new__", "__init_subclass__", "__class_getitem__"):
+        kind: Any = staticmethod if name == "__new__" else classmethod
+        type.__setattr__(owner, name, kind(self))
 
 
 def _stats(self: Any) -> Stats:
