@@ -105,3 +105,37 @@ def test_what_is_read_from_a_class_is_never_frozen(monkeypatch):
     compare(through_the_class, jitted, (9,))
     monkeypatch.delattr(Shape, "SIDES")
     compare(through_the_class, jitted, (9,))
+
+
+def halve(x):
+    return x / 2
+
+
+def chosen(n, smooth):
+    f = math.sin if smooth else halve
+    s = 0.0
+    for i in range(n):
+        s += f(i)
+    return s
+
+
+def test_a_function_that_is_chosen_before_the_loop():
+    jitted = check(chosen, *[(9, True), (9, False)] * 8, threshold=30, sabotage=True)
+    assert jitted.stats().callouts == []
+
+
+def in_turn(functions, n):
+    s = 0.0
+    for i in range(n):
+        f = functions[i % len(functions)]
+        s += f(i)
+    return s
+
+
+def test_a_call_that_meets_more_and_more_functions(impatient):
+    k = 2
+    functions = [halve, lambda x: x * k, abs, lambda x: 1 / (x - 30), float, Shape().area, str]
+    calls = [(functions[:count], 9) for count in (1, 2, 3, 4, 4)]
+    jitted = check(in_turn, *calls * 3, sabotage=True)
+    assert not any("a callable" in callout.reason for callout in jitted.stats().callouts)
+    compare(in_turn, jitted, *[(functions[:count], 60) for count in (4, 5, 6, 7)] * 2)

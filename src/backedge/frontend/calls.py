@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Hashable
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import NamedTuple
 
 from backedge.frontend import callouts
 from backedge.frontend.control import POLL_COST, ControlBuilder
 from backedge.frontend.emitter import Activation, Env, NoRule
 from backedge.frontend.objects import box, escape, release, unbox
-from backedge.frontend.profile import function_hint
+from backedge.frontend.profile import MAX_CALLEES, function_hint
 from backedge.frontend.region import Subject
 from backedge.frontend.rules import ints, iterators, tuples
 from backedge.frontend.source import Refusal
@@ -53,14 +53,52 @@ class CallBuilder(ControlBuilder):
     # What this function returns, if it is called directly. The first, if a scalar, has no box.
     results: list[Type] | None = None
 
-    def call_python(self, step: Step, operands: list[Val]) -> bool:
+    def call(self, step: Step, operands: list[Val]) -> None:
+        callees = self._profiled_callees(step, operands[0])
+        if callees:
+            self._call_among(step, operands, callees)
+        else:
+            self._call_one(step, operands)
+
+    def _profiled_callees(self, step: Step, callee: Val) -> list[Type]:
+        """The few functions that have been called here, if the callee's type does not say which."""
+        kind, changes = callee.kind, self.site.failures("callee")
+        if not isinstance(kind, Object) or (kind.function and not changes):
+            return []
+        seen = [*self.site.profile.callees.get(step.id, {}).values()]
+        few = len(seen) <= MAX_CALLEES and changes <= _MAX_CALLEE_CHANGES
+        return seen if few and all(map(_can_test_for, seen)) else []
+
+    def _call_among(self, step: Step, operands: list[Val], callees: list[Type]) -> None:
+        """Test for each in turn, as a polymorphic inline cache does, and build its own call."""
+        if not callees:
+            raise self.leave("callee")
+        expected, obj = callees[0], operands[0].value
+        if isinstance(expected, Known):
+            callee, test = self.known(expected.obj), self.emit(ops.IS, obj, self.obj(expected.obj))
+        else:
+            assert isinstance(expected, Object)
+            is_function = self.emit(ops.HAS_TYPE, obj, self.obj(FunctionType))
+            code = self._field(self.pick(is_function, obj, self.obj(_no_callee)), "function.code")
+            callee, test = (
+                Val(expected, [obj]),
+                self.emit(ops.IS, code, self.obj(expected.behaviour)),
+            )
+        self.choose(
+            test,
+            lambda: self._call_one(step, [callee, *operands[1:]]),
+            lambda: self._call_among(step, operands, callees[1:]),
+        )
+
+    def _call_one(self, step: Step, operands: list[Val]) -> None:
         callee = operands[0]
         kind = callee.kind
         hint = (
             function_hint(kind.obj) if isinstance(kind, Known) else getattr(kind, "function", None)
         )
         if hint is None:
-            return False
+            self._for_each_type(step, operands)
+            return
         try:
             if self.site.failures("callee") + self.site.failures("type") > _MAX_CALLEE_CHANGES:
                 raise NoRule("the function that is called keeps changing")
@@ -70,14 +108,13 @@ class CallBuilder(ControlBuilder):
             name = None if inlines else self._compile_callee(target.subject, env)
         except (Refusal, NoRule) as refusal:
             self.by_cpython(step, operands, f"{hint.code.co_name} is not compiled: {refusal}")
-            return True
+            return
         self.session.subjects[target.subject] = None
         self.tally.native_work += callouts.work(self)
         if name is None:
             self._inline(step, target.subject, env)
         else:
             self._call_directly(step, name, env)
-        return True
 
     def _field(self, obj: Value, name: str) -> Value:
         found: Value = self.fact(
@@ -313,6 +350,14 @@ class CallBuilder(ControlBuilder):
             self.choose(self.emit(ops.IS, obj, self.obj(UNBOXED)), from_register, from_object)
         else:
             from_object()
+
+
+def _can_test_for(callee: Type) -> bool:
+    return isinstance(callee, Known) or type(getattr(callee, "behaviour", None)) is CodeType
+
+
+def _no_callee() -> None:
+    """Stands in for what is not a function, so that there is code to compare."""
 
 
 def _is_unboxed_result(type_: Type) -> bool:

@@ -34,6 +34,7 @@ from backedge.ir.semantics import scalar_class
 MAX_TUPLE = 16
 MAX_NESTING = 3
 MAX_TYPES = 3
+MAX_CALLEES = 4
 _SMALL = 1 << 63
 
 _SIMPLE: dict[type, Type] = {bool: BOOL, float: boxed(FLOAT), complex: COMPLEX, type(None): NONE}
@@ -45,6 +46,7 @@ class Profile:
         self.types: dict[Hashable, list[Type]] = {}
         self.taken: Counter[tuple[int, bool]] = Counter()  # By `If` node and outcome.
         self.failures: Counter[tuple[Hashable, str]] = Counter()  # By site key and check.
+        self.callees: dict[int, dict[int, Type]] = {}  # By step, then by function or its code.
         self._last: dict[Hashable, type] = {}  # The class of number last seen, to save time.
 
     def observe(self, key: Hashable, obj: Any) -> None:
@@ -57,6 +59,12 @@ class Profile:
             seen[:] = by_family([*seen, type_])
         if isinstance(unboxed(type_), Scalar):
             self._last[key] = cls
+
+    def observe_callee(self, step: int, callee: Any) -> None:
+        seen = self.callees.setdefault(step, {})
+        key = id(callee.__code__ if type(callee) is FunctionType else callee)
+        if key not in seen and len(seen) <= MAX_CALLEES:
+            seen[key] = type_of(callee)
 
 
 class Site(NamedTuple):

@@ -71,13 +71,12 @@ class StepBuilder(Emitter):
             operands = [self.read(atom) for atom in step.operands]
         if step.kind in _MOVES:
             self._move(step, operands)
-        elif step.kind == "call" and self.call_python(step, operands):
-            pass
+        elif step.kind == "call":
+            self.call(step, operands)
         else:
             self._for_each_type(step, operands)
 
-    def call_python(self, step: Step, operands: list[Val]) -> bool:
-        """Build the step if it calls a Python function that can be compiled."""
+    def call(self, step: Step, operands: list[Val]) -> None:
         raise NotImplementedError
 
     def _move(self, step: Step, operands: list[Val]) -> None:

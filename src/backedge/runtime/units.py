@@ -140,11 +140,15 @@ class Unit:
         variables.update(zip(capture.__code__.co_freevars, capture.__closure__ or (), strict=True))
         return driver.Job(driver.enter_loop, region, variables)
 
-    def _callee(self, function: Any) -> Any:
+    def _callee(self, step: int, function: Any) -> Any:
+        self.profile.observe_callee(step, function)
+        return self._profiled(function)
+
+    def _profiled(self, function: Any) -> Any:
         """What profiling code calls in place of `function`, so that helpers are profiled too."""
         cls = type(function)
         if cls is MethodType:
-            return MethodType(self._callee(function.__func__), function.__self__)
+            return MethodType(self._profiled(function.__func__), function.__self__)
         if cls is not FunctionType and cls is not jitted_class():
             return function
         if host.is_too_deep():

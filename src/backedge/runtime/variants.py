@@ -198,7 +198,9 @@ class _Writer:
             invocation = copy.copy(python.value)
             callee = invocation.func
             if self.mode is Mode.PROFILE:
-                invocation.func = step.position.place(call(".callee", callee))
+                invocation.func = step.position.place(
+                    call(".callee", ast.Constant(step.id), callee)
+                )
                 invocation = call(".finish", invocation)
             else:
                 routed = ast.Compare(call(".type", callee), [ast.In()], [load(".routed")])
