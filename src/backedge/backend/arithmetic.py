@@ -90,10 +90,10 @@ def _libm(w: Writer, v: Value, *args: str, name: str = "") -> str:
     return w.call(ty, f"libm.{name}", *[f"{ty} {arg}" for arg in args], attributes=_PURE)
 
 
-# glibc's `pow` is within 0.516 ulp for results in this range. So it returns the correctly rounded
-# square whenever that is less than 0.48 ulp from the true one, which is 96 times in 100.
-_SQUARE_RANGE = 128
-_SQUARE_TOLERANCE = 0.48
+# glibc's `pow` is within 0.514 ulp for results in this range. So it returns the correctly rounded
+# square whenever that is less than 0.485 ulp from the true one, which is 97 times in 100.
+_SQUARE_RANGE = 64
+_SQUARE_TOLERANCE = 0.485
 
 
 @functools.cache
@@ -120,19 +120,19 @@ def _square(w: Writer, v: Value, x: str) -> str:
     if not _square_is_predictable():
         return _libm(w, v, x, number(F64, 2.0), name="pow")
     square = w.let(f"fmul double {x}, {x}")
-    negated = w.let(f"fneg double {square}")
-    error = w.call("double", "llvm.fma.f64", f"double {x}", f"double {x}", f"double {negated}")
-    # The binade just below, in case the square is a power of two.
-    below = w.let(f"add i64 {w.let(f'bitcast double {square} to i64')}, -1")
-    scale = w.let(f"bitcast i64 {w.let(f'and i64 {below}, {0x7FF << 52}')} to double")
-    limit = w.let(f"fmul double {scale}, {number(F64, _SQUARE_TOLERANCE * 2.0**-52)}")
-    close = w.let(
-        f"fcmp olt double {w.call('double', 'llvm.fabs.f64', f'double {error}')}, {limit}"
-    )
-    above_lowest = w.let(f"sub i64 {below}, {1023 - _SQUARE_RANGE << 52}")
+
+    def fma(*operands: str) -> str:
+        return w.call("double", "llvm.fma.f64", *[f"double {operand}" for operand in operands])
+
+    # The error, made a little larger, must still be too small to move the rounded square.
+    error = fma(x, x, w.let(f"fneg double {square}"))
+    nudged = fma(error, number(F64, 0.5 / _SQUARE_TOLERANCE), square)
+    close = w.let(f"fcmp ueq double {nudged}, {square}")
+    bits = w.let(f"bitcast double {square} to i64")
+    above_lowest = w.let(f"sub i64 {bits}, {1023 - _SQUARE_RANGE << 52}")
     in_range = w.let(f"icmp ult i64 {above_lowest}, {2 * _SQUARE_RANGE << 52}")
     slow, done, fast = w.fresh("pow"), w.fresh("squared"), w.label
-    odds = w.module.node('!{!"branch_weights", i32 96, i32 4}')
+    odds = w.module.node('!{!"branch_weights", i32 97, i32 3}')
     w.do(
         f"br i1 {w.let(f'and i1 {close}, {in_range}')}, label %{done}, label %{slow}, !prof {odds}"
     )

@@ -23,7 +23,6 @@ from backedge.ir.semantics import REJECT, UNBOXED
 from backedge.ir.types import OBJ
 
 _LOWERINGS = {**arithmetic.LOWERINGS, **checks.LOWERINGS}
-_ATTRIBUTES = 'nounwind "prefer-vector-width"="512"'
 
 
 class Exit(NamedTuple):
@@ -91,7 +90,7 @@ class FunctionWriter(Writer):
         head = f'internal {{ptr, i64}} @"{self.fn.name}"({", ".join(["ptr %thread", *params])})'
         # Inlined into its entry, a large function would go through LLVM's passes twice.
         inlining = "noinline" * bool(loops(self.fn).inner_first and self.fn.name == "region")
-        self.define(f"{head} {inlining} {_ATTRIBUTES}", allocas)
+        self.define(f"{head} {inlining} nounwind", allocas)
 
     def operand(self, value: Value) -> str:
         if value.block is not None:
@@ -128,15 +127,8 @@ class FunctionWriter(Writer):
             self._cross(block, block.succs[0])
         else:
             labels = self.fresh("yes"), self.fresh("no")
-            odds = ""
-            if end.attr is not None:
-                true = min(max(round(end.attr * 100), 5), 95)  # From a short profile.
-                odds = ", !prof " + self.module.node(
-                    f'!{{!"branch_weights", i32 {true}, i32 {100 - true}}}'
-                )
-            self.do(
-                f"br i1 {self.operand(end.args[0])}, label %{labels[0]}, label %{labels[1]}{odds}"
-            )
+            # LLVM is not told the odds. They come from the first trips, which are often unusual.
+            self.do(f"br i1 {self.operand(end.args[0])}, label %{labels[0]}, label %{labels[1]}")
             for label, succ in zip(labels, block.succs, strict=True):
                 self.start(label)
                 self._cross(block, succ)

@@ -129,7 +129,7 @@ def _write_entry(w: Writer, fn: Func) -> None:
     thread = w.call("ptr", "PyThreadState_Get", attributes="memory(none) willreturn")
     pair = w.invoke("{ptr, i64}", f'@"{fn.name}"', f"ptr {thread}", *args)
     w.do("ret ptr " + w.let(f"extractvalue {{ptr, i64}} {pair}, 0"))
-    w.define('ptr @enter(ptr %self, ptr %args, i64 %count) nounwind "prefer-vector-width"="512"')
+    w.define("ptr @enter(ptr %self, ptr %args, i64 %count) nounwind")
 
 
 def _watch(funcs: Sequence[Func]) -> tuple[object, ...]:

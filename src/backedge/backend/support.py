@@ -343,7 +343,8 @@ def _snapshot(w: Writer) -> None:
         _drop(w, mode)
     w.do("ret void")
     w.define(
-        f"internal void @snapshot(ptr %watch, ptr %objects, i64 %count, ptr %same, ptr %equal) {_COLD}"
+        "internal void @snapshot(ptr %watch, ptr %objects, i64 %count, ptr %same, ptr %equal) "
+        + _COLD
     )
 
 

@@ -14,6 +14,9 @@ invariants, and of values that another phi carries anyway. States get that as a 
 after the loop gets a copy. If the trip computes a value only to carry it, its one varying operand
 is carried instead, and the arithmetic leaves the loop.
 
+An inner loop whose count is the same each time is compiled on the bet that this is not zero. What it
+leaves then does not depend on what it found, so the loops around it need not carry that either.
+
 Legal because on every trip but the first, a phi holds what its operand was on the trip before. A
 counter that never wraps is at its start on the first trip only.
 """
@@ -23,7 +26,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from backedge.analysis.forms import OPERATIONS, WRAPPING
-from backedge.analysis.induction import Induction
+from backedge.analysis.induction import Counter, Induction
 from backedge.analysis.loops import Loop, canonical_loops
 from backedge.analysis.regions import Regions
 from backedge.analysis.sequences import Polynomial
@@ -32,6 +35,7 @@ from backedge.ir.builder import Builder
 from backedge.ir.edit import use_blocks
 from backedge.ir.graph import Block, Func, Value
 from backedge.ir.types import OBJ, PTR
+from backedge.passes.hoist import hoist_tail
 
 MAX_SIZE = 8  # Ops in one recipe.
 MAX_STATES = 32  # Each exit holds its own code for the recipes that it needs.
@@ -61,6 +65,24 @@ def _is_cheap(value: Value) -> bool:
     return op in OPERATIONS or (op.pure and op is not ops.FDIV and op is not ops.FSQRT)
 
 
+def _bet_on_entering(loop: Loop, counter: Counter | None) -> bool:
+    """Check, outside the loop around it, that an inner loop makes a trip before it ends."""
+    parent, poll, preheader = loop.parent, loop.poll, loop.preheader
+    if parent is None or poll is None or counter is None or not counter.only_exit:
+        return False
+    origin = poll.origin._replace(check="empty-loop")
+    varies = any(parent.defines(atom) for atom in counter.span.atoms())
+    if varies or not parent.runs_every_trip(preheader) or not preheader.fn.may_hoist(origin):
+        return False
+    start = len(preheader.values)
+    build = Builder(preheader, origin=origin._replace(hoisted=True))
+    entered = counter.emit_entered(build)
+    if entered.int_value is None:
+        build.emit(ops.GUARD, entered, state=loop.entry_state())
+        hoist_tail(preheader, start, parent)
+    return entered.int_value != 0
+
+
 class _LastTrip:
     def __init__(self, loop: Loop, regions: Regions, unread: list[Value]) -> None:
         self.loop = loop
@@ -79,6 +101,7 @@ class _LastTrip:
                 if isinstance(found, Polynomial) and found.degree == 1 and found.step.number:
                     self.steps[phi] = phi.ty.wrap(found.step.const)
         self.idle = self._find_idle()
+        self.is_entered = _bet_on_entering(loop, induction.counter)
 
     def _find_idle(self) -> set[Value]:
         """The values that no trip needs, except in states."""
@@ -103,11 +126,11 @@ class _LastTrip:
             for leaf in leaves:
                 args = [leaf if p in self.loop else self.fn.undef(leaf.ty) for p in phi.home.preds]
                 self.previous[leaf] = phi.home.add_phi(leaf.ty, args, leaf.origin), 0
-            recipe, _ = self._build(update)
+            recipe = after_a_trip = self._build(update)[0]
             if start.op is not ops.UNDEF:
                 recipe = self.fn.new(ops.SELECT, [self._first(), start, recipe], origin=phi.origin)
                 selects.append(recipe)
-            self._replace(phi, recipe)
+            self._replace(phi, recipe, after_a_trip if self.is_entered else recipe)
             changes += 1
         for recipe in [*selects, *(recipe for recipe, _ in self.previous.values())]:
             if recipe.block is None and not recipe.users:  # Only copies of it were needed.
@@ -160,7 +183,7 @@ class _LastTrip:
         phi = next(iter(self.steps))
         return self.fn.new(ops.EQ, [phi, self.starts[phi]])
 
-    def _replace(self, phi: Value, recipe: Value) -> None:
+    def _replace(self, phi: Value, recipe: Value, afterwards: Value) -> None:
         copies: dict[Block, Value] = {}
         for user in dict.fromkeys(phi.users):
             for index, arg in enumerate(user.args):
@@ -175,7 +198,7 @@ class _LastTrip:
                 entry = self.regions.entry(phi.home, use)
                 assert entry is not None
                 if entry not in copies:
-                    copies[entry] = _place(recipe, Builder(entry, 0, phi.origin), {})
+                    copies[entry] = _place(afterwards, Builder(entry, 0, phi.origin), {})
                 user.set_arg(index, copies[entry])
         phi.remove()
 

@@ -21,6 +21,7 @@ from backedge.passes.partial_peel import partial_peel
 from backedge.passes.peel import peel_for_types, peel_invariant_exits
 from backedge.passes.predicate import hoist_range_checks
 from backedge.passes.ranges import prove_checks
+from backedge.passes.regroup import regroup_recurrences
 from backedge.passes.releases import remove_releases
 from backedge.passes.select import form_selects
 from backedge.passes.simplify import simplify
@@ -93,6 +94,7 @@ PASSES: tuple[Pass, ...] = (
     Pass("sink-common", sink_common, {"split-phi": "each would undo the other"}),
     Pass("select", form_selects),
     Pass("unroll", unroll_by_two),
+    Pass("offsets", regroup_recurrences, {"loads": "an element may now be carried in a register"}),
     Pass("offsets", reorganise_offsets, {"ranges": "addresses are regrouped once unchecked"}),
     *_CLEAN_UP,
     # No GVN from here on: it would merge what these copy.

@@ -17,6 +17,7 @@ from backedge.ir import ops
 from backedge.ir.dominators import dominators
 from backedge.ir.graph import Block, Func, Value
 
+_MAX_WEB = 8
 _ADDS = (ops.ADD, ops.ADD_EXACT, ops.ADD_OVF)
 
 
@@ -51,12 +52,30 @@ def simplify_phis(fn: Func, replace: Callable[[Value, Value], None]) -> None:
 
 
 def _sole_defined_operand(fn: Func, phi: Value, rank: dict[Block, int]) -> Value | None:
-    found = sole_operand(phi, ignore_undef=True)
+    found = _sole_source(phi)
     if found is None or found.block is None:
         return found
     # Most of these are defined further down, which shows without a dominator tree.
     above = rank[found.block] < rank[phi.home] and dominators(fn).dominates(found.block, phi.home)
     return found if above else None
+
+
+def _sole_source(phi: Value) -> Value | None:
+    """The one value, other than undef, that goes into a small web of phis."""
+    web, found = [phi], sole_operand(phi, ignore_undef=True)
+    if found is None or found.op is not ops.PHI or not any(a.op is ops.UNDEF for a in phi.args):
+        return found
+    sources = {}
+    for member in web:
+        for arg in member.args:
+            if arg.op is not ops.PHI:
+                sources[arg] = arg.op is not ops.UNDEF
+            elif arg not in web and len(web) < _MAX_WEB:
+                web.append(arg)
+            elif arg not in web:
+                return found
+    defined = [source for source, is_defined in sources.items() if is_defined]
+    return defined[0] if len(defined) == 1 else found
 
 
 def _recurrence(phi: Value) -> Hashable:
