@@ -197,7 +197,9 @@ class ControlBuilder(StepBuilder):
         return self.suspend()
 
     def _next(self, node: Next) -> None:
-        iterator = self.env[node.iterator]
+        self.by_member(self.env[node.iterator], lambda iterator: self._next_of(node, iterator))
+
+    def _next_of(self, node: Next, iterator: Val) -> None:
         fetch: Callable[[], None]
         if isinstance(iterator.kind, Compound):
             more, fetch = self._next_natively(node, iterator, iterator.kind)
