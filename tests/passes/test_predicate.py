@@ -106,3 +106,18 @@ def test_i11_a_lost_bet_is_not_made_again():
     deopts = jitted.stats().deopts
     compare(f, jitted, *[call] * 6)
     assert jitted.stats().deopts == deopts > 0
+
+
+NO_BETS = {
+    "uncounted": "j = 0\nwhile a[j] < 4:\n    k += m\n    j += 1",
+    "uncounted-product": "j = 0\nwhile a[j] < 4:\n    k += m * j\n    j += 1",
+    "invariant-stride": "for i in range(0, n, m):\n    a[i] = i * m - n",
+    "closed-inner-loop": "for i in range(n):\n    a[i] = 1\n    for j in range(n):\n        k += j",
+}
+
+
+@pytest.mark.parametrize("threshold", [0, 2])
+@pytest.mark.parametrize("name", NO_BETS)
+def test_i11_no_bet_is_that_a_sum_stands_still_or_a_loop_is_empty(name, threshold):
+    call = (np.arange(400) // 99, 300, 2)
+    assert check(looping(NO_BETS[name]), call, threshold=threshold).stats().deopts == 0

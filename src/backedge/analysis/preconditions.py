@@ -9,7 +9,7 @@ nearly necessary as well, so that a correct program meets it, and for that three
 - only the program's own branches are taken as bounds. That `a[i]` passed says that `i < len(a)`,
   which is no reason to ask for `len(a) <= len(b)`;
 - a condition that a loop of a few trips would break, or that rests on the whole range of a wide
-  type, is turned down.
+  type, is turned down. So is one that keeps a sum from overflowing by its never growing.
 """
 
 from __future__ import annotations
@@ -43,12 +43,14 @@ class Preconditions(Prover):
         self._emitted: list[Value] = []
         self._found: list[Form] = []
         self._of_overflow = False
+        self._room = 0  # The least that a condition against overflow must allow.
 
     def find(
         self, goal: Form, point: int, loop: Loop, given: tuple[Form, ...], of_overflow: bool
     ) -> list[Form] | None:
         """Forms, invariant in `loop`, such that if none is negative nor is `goal` at `point`."""
         self._loop, self._of_overflow = loop, of_overflow
+        self._room = max(0, min(goal.const // 2, _LIKELY_INDEX))
         self._induction = self.facts.inductions[loop]
         self._found, self._steps, self.refuted = [], STEPS, False
         return self._found if self._prove(goal, Place(point, (*map(Given, given),))) else None
@@ -96,7 +98,9 @@ class Preconditions(Prover):
             return True
         start = self.facts.end_of(self._loop.preheader)
         if self._of_overflow:
-            if goal.const < 0 or any(abs(times) > _LIKELY_FACTOR for times in goal.terms.values()):
+            if goal.const < self._room and not self._is_heading(goal):
+                return False
+            if any(abs(times) > _LIKELY_FACTOR for times in goal.terms.values()):
                 return False
             needs = self._without_products(reduced(goal), start)
         else:
@@ -115,6 +119,13 @@ class Preconditions(Prover):
             if lo < 0 and need not in self._found:
                 self._found.append(need)
         return True
+
+    def _is_heading(self, goal: Form) -> bool:
+        """Whether a goal says no more than that the counter steps towards its bound."""
+        counter = self._induction.counter
+        if counter is None:
+            return False
+        return reduced(goal) == self.expanded(counter.step if counter.rising else -counter.step)
 
     def _without_products(self, goal: Form, point: int) -> list[Form]:
         """Ask that factors be modest. Unlike a product, that is cheap to test, and often shared."""

@@ -58,6 +58,8 @@ class Planner:
         ways = ways_to_pass(check, self.facts)
         if check.op is ops.CHECK_INDEX:
             del ways[1:-1]  # Counting from either end covers counting from the back.
+        elif is_about_size(check) and any(-need in way.needs for way in ways for need in way.needs):
+            return None  # No bound makes two values equal, and the other ways are only excuses.
         point = self.facts.points[check]
         for way in ways:
             tests = []
