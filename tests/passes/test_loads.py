@@ -1,8 +1,12 @@
 """P14, and the loads and stores of the supporting passes."""
 
 import numpy as np
+import pytest
 
 from backedge.analysis.loops import loops
+from backedge.passes.carry import carry_loads
+from tests.passes.around import function
+from tests.passes.text_ir import after, named
 from tests.support import compare, compile_trace
 
 A = np.arange(1.0, 10.0)
@@ -174,3 +178,61 @@ def test_an_invariant_load_waits_for_the_first_trip():
     zero = np.float64(0)
     trace = compile_trace(f, (A, 2, 5, zero), (A, 2**40, 0, zero), sabotage=True)
     assert counts(trace, "load") == (1, 0)
+
+
+def test_p14_no_bet_is_made_that_a_walk_misses_an_element_in_its_way():
+    def f(a, b, k):
+        for _ in range(2):
+            for j in range(len(a)):
+                b[j] += a[j]
+                b[k] += a[j]
+
+    def g(a, b):
+        for j in range(len(a)):
+            b[j] += a[j]
+            b[0] += a[j]
+
+    assert not compile_trace(f, (A, A + 1, 3)).jitted.stats().deopts
+    assert not compile_trace(g, (A, A + 1)).jitted.stats().deopts
+
+
+@pytest.mark.parametrize("others", ["i + 1, len(a)", "i", "i - 1, -1, -1"])
+def test_p14_a_walk_that_keeps_to_one_side_of_an_element_is_bet_on(others):
+    f = function(f"""
+        def f(a, b):
+            for i in range(len(a)):
+                for j in range({others}):
+                    b[i, 0] += a[j]
+                    b[j, 0] -= 0.5
+        """)
+    trace = compile_trace(f, (A, np.ones((9, 2))), sabotage=True)
+    assert counts(trace, "load") == (3, 2) and not trace.jitted.stats().deopts
+
+
+@pytest.mark.parametrize("index", ["load %data", "ftoi %x"])
+@pytest.mark.parametrize("checked, depth", [("%k", 1), ("%element", 0)])
+def test_a_load_stays_below_a_check_that_may_keep_its_index_in_range(index, checked, depth):
+    text = f"""
+    func f {{
+    b0:
+      %data: ptr = param {{0}}
+      %x: f64 = param {{1}}
+      %k: i64 = {index}
+      %place: ptr = offset %data, %k, i64 8
+      jump -> head
+    head:
+      %i: i64 = phi b0: i64 0, head: %next
+      %s: state = state %i {{'top'}}
+      %walk: ptr = offset %data, %i, i64 8
+      %element: i64 = load %walk
+      %small: i1 = ult {checked}, i64 64
+      guard %small [%s]
+      %step: i32 = load %place
+      %wide: i64 = sext %step
+      %next: i64 = add %i, %wide
+      jump -> head
+    }}
+    """
+    fn = after(carry_loads, text)
+    (load,) = [value for value in named(fn, "load") if value.ty.bits == 32]
+    assert loops(fn).depth(load.block) == depth

@@ -35,12 +35,14 @@ from backedge.ir.builder import Builder
 from backedge.ir.dominators import dominators
 from backedge.ir.edit import split_edge
 from backedge.ir.graph import Block, Func, Value
-from backedge.ir.types import I64, PTR
+from backedge.ir.types import I1, I64, PTR
 
 MAX_ACCESSES = 64
 MAX_CARRIED = 8  # Each takes a register.
 MAX_BETS = 4
 MAX_DEPTH = 16
+
+_TYPICAL_STRIDE = 1 << 16
 
 
 class _Bet(NamedTuple):
@@ -104,13 +106,16 @@ def _can_copy(value: Value, region: Container[Block], known: Container[Value]) -
     return True
 
 
-def _is_about_data(check: Value) -> bool:
-    """Whether a check concerns only elements and floats, so that no index is safe because of it."""
+def _is_about_data(check: Value, loop: Loop) -> bool:
+    """Whether a check concerns only floats and what the loop loads: it makes no early load safe."""
     work = list(check.args)
     for value in work:
-        if not (value.op is ops.CONST or value.op is ops.LOAD or value.ty.is_float):
+        is_element = value.op is ops.LOAD and loop.defines(value)
+        if not (value.op is ops.CONST or is_element or value.ty.is_float):
             work += value.args
             if value.op is ops.PHI or not value.args or value.op.reads or len(work) > MAX_DEPTH:
+                return False
+            if value.args[0].ty.is_float and value.ty is not I1:  # An index made from a float.
                 return False
     return True
 
@@ -171,7 +176,7 @@ class _Plan:
         found: dict[Value, None] = {}
         for block in loop.blocks:
             for value in block.values:
-                if value.op.flags & ops.EXITS and not _is_about_data(value):
+                if value.op.flags & ops.EXITS and not _is_about_data(value, loop):
                     return found
                 if value in self.accesses and loop.runs_every_trip(block):
                     found[value] = None
@@ -239,9 +244,10 @@ class _Plan:
             a, b = self.accesses[first], self.accesses[second]
             if may_overlap(a, b):
                 distance = a.address - b.address + (a.size - 1)
-                if not (is_worth(distance) and self._can_test(distance)):
+                bet = _Bet(distance, a.size + b.size - 1)
+                if not (is_worth(distance) and self._can_test(distance) and self._is_likely(bet)):
                     return False
-                bets.append(_Bet(distance, a.size + b.size - 1))
+                bets.append(bet)
         bets = _joined(bets)
         if len(bets) > MAX_BETS:
             return False
@@ -258,7 +264,28 @@ class _Plan:
             return False
         if next(iter(self.accesses)).block is header:  # That runs once more than the trips.
             return False
-        return counted.phi.ty is I64 and all(map(self._is_invariant, distance.split(counted.phi)))
+        if counted.phi.ty is not I64:
+            return False
+        return all(map(self._is_invariant, distance.split(counted.phi)))
+
+    def _is_likely(self, bet: _Bet) -> bool:
+        """A walk through an array tends to meet any other element of it, as `b[j]` does `b[k]`.
+
+        It does not if it starts next to that element and moves off, or ends just short of it.
+        """
+        counted = self.counter
+        if counted is None or _spans_arrays(bet.distance) or self._is_invariant(bet.distance):
+            return True
+        strides = [atom for atom in bet.distance.atoms() if atom.op is ops.ARRAY_STRIDE]
+        distance = bet.distance.substitute(dict.fromkeys(strides, Form(_TYPICAL_STRIDE)))
+        step = (distance.split(counted.phi)[0] * counted.stride).number or 0
+        last = counted.limit - (counted.first - Form.of(counted.start)) - (counted.rising * 2 - 1)
+        for end, away in ((Form.of(counted.start), step), (last, -step)):
+            index = end.substitute({atom: self.addresses.form(atom) for atom in end.atoms()})
+            there = distance.substitute({counted.phi: index}).number
+            if there is not None and (there >= bet.width if away > 0 else there < 0):
+                return True
+        return False
 
     def carry_out(self) -> list[tuple[Value, Value]]:
         """Edit the loop, and return each load with what is to replace it."""
