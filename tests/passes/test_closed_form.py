@@ -79,7 +79,7 @@ def total(n):
 @pytest.mark.parametrize("threshold", [0, 50])
 def test_i13_a_sum_takes_constant_time_and_is_right_past_64_bits(threshold):
     jitted = jit(total, threshold)
-    for n in (10**9, 10**15, 10**18, 7):  # Run trip by trip, these would never finish.
+    for n in (10**9, 10**12, 10**15, 10**18, 7):  # Run trip by trip, these would never finish.
         assert jitted(n) == 3 * n * (n - 1) // 2 + 2 * n
 
 
@@ -105,3 +105,13 @@ def test_i12_the_loop_variable_stays_unbound_without_trips():
 
 def test_i13_every_guard_of_a_closed_form_can_fail():
     assert check_sabotaged(total, (9,), (0,)) > 0
+
+
+def test_i13_a_loop_entered_in_mid_run_knows_the_step_that_its_source_gives():
+    def f(n):
+        s = 0
+        for i in range(n, 0, -2):
+            s += i
+        return s
+
+    assert jit(f, 50)(10**15) == 10**15 // 2 * (10**15 // 2 + 1)

@@ -227,7 +227,7 @@ class Normaliser(ExpressionNormaliser):
             top = self.depth
             item = self.push()
             with self.suite() as body:
-                body.append(Next(at, iterator, item, exhausted))
+                body.append(Next(at, iterator, item, exhausted, _written_steps(source)))
                 self._store(node.target, Position.of(node.target).place(load(item)), top)
             remaining = Position.of(node.iter).place(call(".remaining", load(iterator)))
             original = ast.For(node.target, remaining, node.body, orelse)
@@ -295,6 +295,13 @@ def _iterated_calls(node: ast.expr) -> list[ast.Call]:
     for outer in calls:
         calls += [arg for arg in outer.args if isinstance(arg, ast.Call)]
     return calls
+
+
+def _written_steps(node: ast.expr) -> set[int]:
+    """The sizes of literal third arguments, as in `range(n, 0, -2)`."""
+    thirds = [each.args[2] for each in _iterated_calls(node) if len(each.args) == 3]
+    unsigned = [arg.operand if isinstance(arg, ast.UnaryOp) else arg for arg in thirds]
+    return {a.value for a in unsigned if isinstance(a, ast.Constant) and type(a.value) is int}
 
 
 def _position_in(source: str, opcode: str) -> int:

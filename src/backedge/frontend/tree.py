@@ -140,15 +140,19 @@ class Loop(Node):
 
 
 class Next(Node):
-    """`target = next(iterator)`, or else run `exhausted`, which leaves the loop."""
+    """`target = next(iterator)`, or else run `exhausted`, which leaves the loop.
+
+    `steps` are the numbers that the source spells out where a `range` takes its step.
+    """
 
     def __init__(
-        self, position: Position, iterator: str, target: str, exhausted: list[Node]
+        self, position: Position, iterator: str, target: str, exhausted: list[Node], steps: set[int]
     ) -> None:
         super().__init__(position)
         self.iterator = iterator
         self.target = target
         self.exhausted = exhausted
+        self.steps = steps
 
     def suites(self) -> tuple[list[Node], ...]:
         return (self.exhausted,)

@@ -194,7 +194,7 @@ def _native(region: Region, variables: Variables) -> Action | None:
     for loop in (region.start, *region.start.ancestors()):
         fetch = loop.body[0] if isinstance(loop, Loop) else None
         if isinstance(fetch, Next) and not region.unit.profile.failures[fetch.id, "iterator"]:
-            opened[fetch.iterator] = values.open_iterator(variables, fetch.iterator)
+            opened[fetch.iterator] = values.open_iterator(variables, fetch.iterator, fetch.steps)
     live = {name: opened.get(name) or obj for name, obj in variables.items()}
     for version in region.versions:
         action = _entry(version, live)

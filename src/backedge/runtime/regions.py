@@ -36,7 +36,7 @@ _FINAL = {"bounds", "zero-division", "domain", "unbound", "writeable", "memory",
 _FINAL |= {"unsupported", "poll", "depth", "call", "call-out", "thunk"}
 # Bets that are as good ahead of a loop as in it: when one fails, it is the bet that was wrong.
 _BETS = {"type", "global", "callee", "attribute", "error-mode", "array-changed"}
-_AT_ONCE = {"unprofiled", "iterator"}
+_AT_ONCE = {"unprofiled", "iterator", "step-sign"}
 
 # Leaving and coming back costs as much as CPython takes for about this much fuel.
 _WINDOW, _WINDOW_SECONDS, _WORTHWHILE_FUEL = 200, 0.25, 20_000

@@ -103,8 +103,11 @@ _RANGE_ITERATOR = type(iter(range(0)))
 _FORWARD = type(iter(())), type(iter(type("Sequence", (), {"__getitem__": id})()))
 
 
-def open_iterator(holder: Any, key: Any, owners: int = 1) -> Opened | None:
-    """Take apart `holder[key]`, if it is of a known kind and nothing else can advance it."""
+def open_iterator(holder: Any, key: Any, steps: set[int], owners: int = 1) -> Opened | None:
+    """Take apart `holder[key]`, if it is of a known kind and nothing else can advance it.
+
+    A range's step becomes part of its type if its size is 1 or among `steps`.
+    """
     if sys.getrefcount(holder[key]) > owners + 1:
         return None
     cls = type(holder[key])
@@ -116,15 +119,16 @@ def open_iterator(holder: Any, key: Any, owners: int = 1) -> Opened | None:
         # The iterator has forgotten its bound. The nearest one gives range checks least to prove.
         stop = rest[-1] + (1 if rest.step > 0 else -1) if rest else rest.start
         bounds = rest.start, stop, rest.step
-        direction = rest.step if abs(rest.step) == 1 else "up" if rest.step > 0 else "down"
+        is_fixed = abs(rest.step) in (1, *steps)
+        direction = rest.step if is_fixed else "up" if rest.step > 0 else "down"
         return (
             Opened("range-iterator", bounds, direction) if all(map(INT.ty.fits, bounds)) else None
         )
     if cls is enumerate:
-        inner = open_iterator(args, 0, owners=2)
+        inner = open_iterator(args, 0, steps, owners=2)
         return Opened("enumerate", (inner, args[1])) if inner and INT.ty.fits(args[1]) else None
     if cls is zip:
-        inners = tuple(open_iterator(args, index, owners=2) for index in range(len(args)))
+        inners = tuple(open_iterator(args, index, steps, owners=2) for index in range(len(args)))
         if not inners or not all(inners) or state:
             return None
         return Opened("zip", (*inners, min(map(_items_left, inners))))
