@@ -249,3 +249,15 @@ def test_s3_recipes_leak_no_references():
             jitted(a, x)
     gc.collect()
     assert sys.getrefcount(x) == before
+
+
+def test_s5_an_invariant_that_only_states_name_is_not_held_through_the_loop():
+    def f(a, x, y, z):
+        for i in range(len(a)):
+            t = x * y + z
+            if a[i] < 0:
+                raise ValueError(t)
+
+    trace = compile_trace(f, (GOOD, 2.0, 0.5, 3.0), (BAD, 2.0, 0.5, 3.0), sabotage=True)
+    assert ops_in(trace.before("strip-mine"), "fmul") and not ops_in(trace.final, "fmul")
+    assert {"fmul", "fadd"} <= recipes(trace.final)

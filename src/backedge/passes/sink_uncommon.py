@@ -100,8 +100,8 @@ class _Sinker:
                     user.set_arg(index, copy)
 
     def _is_good_recipe(self, value: Value, users: list[Value]) -> bool:
-        # Outside loops there is too little to gain for the code that recipes add.
-        if not value.op.pure or self.regions.forest.of(value.home) is None:
+        # Away from loops there is too little to gain for the code that recipes add.
+        if not value.op.pure or not self._burdens_a_loop(value):
             return False
         costs = [self._recipe_cost.get(user, (0, 1)) for user in users]
         depth, states = 1 + max(cost[0] for cost in costs), sum(cost[1] for cost in costs)
@@ -110,10 +110,16 @@ class _Sinker:
         self._recipe_cost[value] = depth, states
         return self._operands_kept_alive(value, MAX_RECIPE_DEPTH) <= MAX_KEPT_ALIVE
 
+    def _burdens_a_loop(self, value: Value) -> bool:
+        """Whether a loop computes a value, or holds on to it for the sake of its states."""
+        places = [value, *value.placed_users()]
+        return any(self.regions.forest.of(place.home) for place in places)
+
     def _operands_kept_alive(self, value: Value, depth: int) -> int:
         """How many more values a trip holds on to, if this one is a recipe."""
         loop = self.regions.forest.of(value.home)
-        assert loop is not None
+        if loop is None:
+            return 0
         if value not in self._kept_alive:
             count = 0
             for arg in dict.fromkeys(value.args):
