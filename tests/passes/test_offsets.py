@@ -66,7 +66,7 @@ def test_p13_the_old_counter_is_worked_out_after_the_loop():
             s += a[i]
         return i, s
 
-    trace = compile_trace(f, (A, 5), (A, 1), (A, 0), (A, 99))
+    trace = compile_trace(f, (A, 5), (A, 1), (A, 0), (A, 99), sabotage=True)
     assert integer_phis(trace.before("offsets")) > 1
     assert integer_phis(trace.final) == 1
 

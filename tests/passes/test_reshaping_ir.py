@@ -9,6 +9,7 @@ from backedge.passes.break_loop import rewrite_break_loops
 from backedge.passes.cloner import Cloner, peel_loop
 from backedge.passes.partial_peel import partial_peel
 from backedge.passes.peel import peel_for_types, peel_invariant_exits
+from backedge.passes.split_phi import split_phi
 from backedge.passes.unroll import unroll_by_two, unroll_fully
 from tests.passes.text_ir import after, depths, named
 
@@ -270,3 +271,29 @@ def test_p9_a_phi_of_phis_of_conditions_is_merged_only_if_they_are_alike(other, 
     fn = after(lambda fn: peel_loop(loops(fn).inner_first[0]), text, *calls)
     (select,) = named(fn, "select")
     assert any(phi.ty is I1 for phi in select.block.phis) != merged
+
+
+@pytest.mark.parametrize("first, moves", [("i64 -1", True), ("%x", False)])
+def test_p5_a_select_leaves_the_join_only_if_an_edge_decides_it(first, moves):
+    text = f"""
+    func f {{
+    b0:
+      %c: i1 = param {{0}}
+      %x: i64 = param {{1}}
+      %y: i64 = param {{2}}
+      branch %c -> yes, no
+    yes:
+      jump -> join
+    no:
+      jump -> join
+    join:
+      %r: i64 = phi yes: {first}, no: %y
+      %negative: i1 = lt %r, i64 0
+      %chosen: i64 = select %negative, %x, i64 7
+      %s: state = state %chosen {{'end'}}
+      exit [%s]
+    }}
+    """
+    fn = after(split_phi, text, *[[c, 3, y] for c in (0, 1) for y in (-2, 2)])
+    (select,) = named(fn, "select")
+    assert select.block is (fn.entry.succs[1] if moves else fn.blocks[-1])

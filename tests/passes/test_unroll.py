@@ -88,3 +88,45 @@ def test_c6_not_a_loop_that_vectorises():
             a[i] *= 2.0
 
     assert not compile_trace(double, (A,)).changes["unroll"]
+
+
+def test_c7_a_window_has_a_constant_count_wherever_it_starts():
+    def window(a, i):
+        s = 0.0
+        for j in range(i - 1, i + 2):
+            s += a[j]
+        return s, j
+
+    calls = [(A, i) for i in (5, 0, 299, 2**63 - 2, -(2**63))]
+    trace = compile_trace(window, *calls, sabotage=True)
+    assert not loops(trace.final).inner_first
+    assert len(ops_in(trace.final, "load")) == 3
+
+
+def test_c7_not_a_window_of_unknown_width():
+    def window(a, i, n):
+        s = 0.0
+        for j in range(i - 1, i + n):
+            s += a[j]
+        return s
+
+    assert not compile_trace(window, (A, 5, 2)).changes["unroll"]
+
+
+def test_i13_a_loop_of_one_trip_is_flattened():
+    def once(a, i):
+        for j in range(i, i + 1):
+            a[j] += 1.0
+        return j
+
+    trace = compile_trace(once, (A, 5), (A, 300), (A, 2**63 - 1), sabotage=True)
+    assert loops(trace.before("unroll")).inner_first
+    assert not loops(trace.after("unroll")).inner_first
+
+
+def test_i13_not_a_loop_of_at_most_one_trip():
+    def maybe(a, n):
+        for j in range(n & 1):
+            a[j] += 1.0
+
+    assert loops(compile_trace(maybe, (A, 5), (A, 4)).final).inner_first

@@ -65,6 +65,13 @@ def comparison(test: Value, holds: bool) -> tuple[Op, Value, Value] | None:
     return (test.op, left, right) if holds else (OPPOSITE[test.op], right, left)
 
 
+def _opened(value: Value, depth: int = 2) -> Form:
+    """A value from ahead of the loop, in terms of what it was computed from."""
+    if depth and value.op in NEVER_WRAP:
+        return unwrapped(value, lambda arg: _opened(arg, depth - 1)) or Form.of(value)
+    return Form.of(value)
+
+
 class Counter(NamedTuple):
     """A test that every trip makes, of a linear value against an invariant bound.
 
@@ -94,7 +101,11 @@ class Counter(NamedTuple):
     @property
     def span(self) -> Form:
         """The distance to go: positive exactly if the loop is entered."""
-        return self.limit - self.first if self.rising else self.first - self.limit
+        span = self.limit - self.first if self.rising else self.first - self.limit
+        if len(span.terms) == 2:  # They may cancel, as in `range(i - 1, i + 2)`.
+            opened = span.substitute({atom: _opened(atom) for atom in span.atoms()})
+            return span if opened.terms else opened
+        return span
 
     @property
     def trips(self) -> int | None:
