@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import check
+from tests.support import check, compare
 
 A = np.arange(5.0)
 
@@ -45,3 +45,19 @@ def test_an_array_a_tuple_a_list_or_nothing():
 
 def test_a_range_that_may_need_an_object():
     check(bound_of_any_size, (5, 10**50), (-1, 10**50), (0, 10**50), sabotage=True)
+
+
+def both_ways(steps):
+    s = 0
+    for i in steps:
+        s += i
+    for n, i in enumerate(reversed(steps)):
+        s += n * i
+    return s
+
+
+def test_a_range_that_was_made_elsewhere():
+    jitted = check(both_ways, (range(5),), (range(2, 20, 3),), (range(0),), sabotage=True)
+    assert jitted.stats().callouts == [] and jitted.stats().deopts == 0
+    others = range(9, 0, -2), range(2**70, 2**70 + 3), [1, 2.5], None
+    compare(both_ways, jitted, *[(steps,) for steps in others] * 4)

@@ -9,7 +9,7 @@ from typing import Any
 from backedge.frontend import callouts
 from backedge.frontend.emitter import Flow, NoRule, Unreachable
 from backedge.frontend.objects import escape, release
-from backedge.frontend.predict import Sample, an_item
+from backedge.frontend.predict import an_item
 from backedge.frontend.rules import iterators
 from backedge.frontend.steps import StepBuilder
 from backedge.frontend.tree import (
@@ -210,11 +210,7 @@ class ControlBuilder(StepBuilder):
 
             def fetch() -> None:
                 self.env[node.target] = Val(Object(self.site), [item])
-                example = iterator.example
-                if isinstance(example, Sample) and len(getattr(example.obj, "shape", ())):
-                    self.refine(node, node.target, self.site, Sample(example.obj[0]))
-                else:
-                    self.refine(node, node.target, self.site, an_item(example))
+                self.refine(node, node.target, self.site, an_item(iterator.example))
 
         def finish() -> None:
             iterators.confirm_end(self, iterator)

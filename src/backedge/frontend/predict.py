@@ -59,6 +59,10 @@ def predict(step: Step, operands: Sequence[Val]) -> Any:
 
 
 def an_item(sequence: Any) -> Any:
+    if type(sequence) is Sample:
+        array, np = sequence.obj, numpy()
+        has_items = np and type(array) is np.ndarray and array.ndim and len(array)
+        return Sample(array[0]) if has_items else NO_EXAMPLE
     return sequence[0] if type(sequence) in (list, tuple, range) and sequence else NO_EXAMPLE
 
 

@@ -7,12 +7,13 @@ from collections.abc import Callable
 
 from backedge.frontend.emitter import Emitter, NoRule
 from backedge.frontend.rules import arrays, ints, tuples
-from backedge.frontend.types import Array, Compound, Type
+from backedge.frontend.types import INT, Array, Compound, Object, Type
 from backedge.frontend.values import Val, compound
 from backedge.ir import ops
 from backedge.ir.graph import Value
 
 FORMS = ("range-iterator", "forward", "backward", "enumerate", "zip")
+_RANGE_FIELDS = [vars(range)[name].__get__ for name in ("start", "stop", "step")]
 
 
 def make_range(b: Emitter, *args: Val) -> Val:
@@ -51,9 +52,19 @@ def range_contains(b: Emitter, val: Val, number: Value) -> Value:
     return b.emit(ops.AND, inside, b.emit(ops.EQ, excess, zero))
 
 
+def _unboxed_if_range(b: Emitter, val: Val) -> Val:
+    """A `range` that was made elsewhere. Its descriptors refuse any other object."""
+    if not isinstance(val.kind, Object) or val.kind.cls is not range:
+        return val
+    fields = [b.check(ops.CALL_PURE, "rare", b.obj(read), val.value) for read in _RANGE_FIELDS]
+    bounds = [b.check(ops.UNBOX, "rare", field, ty=INT.ty, attr=INT.name) for field in fields]
+    return compound("range", [*map(ints.of, bounds)])
+
+
 def iterate(b: Emitter, val: Val) -> Val:
     if val.form in FORMS:
         return val
+    val = _unboxed_if_range(b, val)
     if val.form == "range":
         step = val.parts[2]
         direction = step.int_value or ("any" if b.site.failures("step-sign") else "up")
@@ -65,7 +76,7 @@ def iterate(b: Emitter, val: Val) -> Val:
 
 
 def make_reversed(b: Emitter, val: Val, /) -> Val:
-    one = b.fn.i64(1)
+    val, one = _unboxed_if_range(b, val), b.fn.i64(1)
     if val.form != "range":
         last = ints.of(b.emit(ops.SUB_EXACT, _length(b, val), one))
         return compound("backward", [val, last], sites=_sites(b))
