@@ -34,6 +34,7 @@ from backedge.ir.semantics import NULL
 
 POLL_COST = 16
 _ENOUGH_OUTCOMES = 100
+_LONG_LOOP = 50  # Trips, each time it is entered.
 
 
 class Jumps:
@@ -105,9 +106,17 @@ class ControlBuilder(StepBuilder):
             self.merge(entries)
         before = copy.copy(self.tally)
         exits += self._cycle(loop)
-        self.tally.has_fast_loop |= self.loop_depth == 0 and self.tally.gains_since(before)
+        if self.loop_depth == 0 or self._runs_long(loop):
+            self.tally.has_fast_loop |= self.tally.gains_since(before)
         self.merge(exits)
         self.snapshot = None
+
+    def _runs_long(self, loop: Loop) -> bool:
+        """Whether its trips have outweighed whatever else is in the loop or call around it."""
+        subject = self.activation.subject
+        outer = (node for node in loop.ancestors() if isinstance(node, Loop))
+        trips = subject.profile.trips
+        return trips[loop.id] > _LONG_LOOP * trips[next(outer, subject.definition.root).id]
 
     def _trip(self, loop: Loop, start: Flow) -> Jumps:
         jumps = Jumps()

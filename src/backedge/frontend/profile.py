@@ -45,6 +45,7 @@ class Profile:
     def __init__(self) -> None:
         self.types: dict[Hashable, list[Type]] = {}
         self.taken: Counter[tuple[int, bool]] = Counter()  # By `If` node and outcome.
+        self.trips: Counter[int] = Counter()  # By `Loop` node; for the root, calls.
         self.failures: Counter[tuple[Hashable, str]] = Counter()  # By site key and check.
         self.callees: dict[int, dict[int, Type]] = {}  # By step, then by function or its code.
         self._last: dict[Hashable, type] = {}  # The class of number last seen, to save time.

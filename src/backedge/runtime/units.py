@@ -129,6 +129,7 @@ class Unit:
     def _tick(self, node_id: int) -> bool:
         """Whether to hand over: to compiled code, or to plain Python if there will be none."""
         self.family.heat += 1
+        self.profile.trips[node_id] += 1
         region = self.regions.get(node_id) or self.region(node_id)
         return bool(region.versions or region.closed) or self.family.heat > region.patience
 
