@@ -76,9 +76,18 @@ def total(n):
     return s
 
 
+def total_until(n):
+    s = i = 0
+    while i != n:
+        s += 3 * i + 2
+        i += 1
+    return s
+
+
+@pytest.mark.parametrize("f", [total, total_until])
 @pytest.mark.parametrize("threshold", [0, 50])
-def test_i13_a_sum_takes_constant_time_and_is_right_past_64_bits(threshold):
-    jitted = jit(total, threshold)
+def test_i13_a_sum_takes_constant_time_and_is_right_past_64_bits(f, threshold):
+    jitted = jit(f, threshold)
     for n in (10**9, 10**12, 10**15, 10**18, 7):  # Run trip by trip, these would never finish.
         assert jitted(n) == 3 * n * (n - 1) // 2 + 2 * n
 

@@ -19,7 +19,7 @@ from backedge.passes.merge_returns import merge_returns
 from backedge.passes.offsets import reorganise_offsets
 from backedge.passes.partial_peel import partial_peel
 from backedge.passes.peel import peel_for_types, peel_invariant_exits
-from backedge.passes.predicate import hoist_range_checks
+from backedge.passes.predicate import hoist_range_checks, order_inequalities
 from backedge.passes.ranges import prove_checks
 from backedge.passes.regroup import regroup_recurrences
 from backedge.passes.releases import remove_releases
@@ -76,6 +76,7 @@ PASSES: tuple[Pass, ...] = (
     _HOIST,
     # Take the checks out of them.
     Pass("ranges", prove_checks, {"hoist": "lengths and bounds must be invariant"}),
+    Pass("ranges", order_inequalities),
     Pass("closed-form", close_forms, {"ranges": "a loop with checks cannot be deleted"}),
     Pass("unroll", unroll_fully),
     *_CLEAN_UP,

@@ -35,8 +35,8 @@ _MAX_TESTS = 12  # For one need of one check, once it has climbed.
 Steering = dict[Block, tuple[Form, ...] | None]  # None if no form says when the block runs.
 
 
-def hoist_range_checks(fn: Func) -> int:
-    return sum(map(_bet_on_order, canonical_loops(fn).inner_first)) + _hoist_checks(fn)
+def order_inequalities(fn: Func) -> int:
+    return sum(map(_bet_on_order, canonical_loops(fn).inner_first))
 
 
 def _bet_on_order(loop: Loop) -> bool:
@@ -62,7 +62,7 @@ def _bet_on_order(loop: Loop) -> bool:
     return True
 
 
-def _hoist_checks(fn: Func) -> int:
+def hoist_range_checks(fn: Func) -> int:
     if not any(has_checks(loop) for loop in canonical_loops(fn).outer_first if not loop.parent):
         return 0
     facts = Facts(fn)
