@@ -106,3 +106,32 @@ def test_p13_a_local_that_only_some_trips_set_is_carried():
         return found
 
     assert integer_phis(compile_trace(f, (A,), (A[:0],), sabotage=True).final) == 2
+
+
+def test_the_operand_that_waits_for_the_last_trip_goes_last():
+    def f(a, b):
+        best = a[0]
+        for i in range(len(a)):
+            best = min(best + 1, a[i], b[i])
+        return best
+
+    def waits_for_two(fn):
+        (last,) = [v for v in ops_in(fn, "min", depth=2) if v.users[0].op.name != "min"]
+        return all(arg.op.name != "add" for arg in last.args)
+
+    trace = compile_trace(f, (np.arange(9) % 4, np.arange(9)[::-1].copy()), sabotage=True)
+    assert waits_for_two(trace.after("strip-mine")) and not waits_for_two(trace.final)
+
+
+def test_an_outer_loop_does_not_carry_what_an_inner_one_always_sets():
+    def f(a, n, m):
+        for i in range(n):
+            for j in range(m):
+                sign = -1
+                a[j] += sign * a[i]
+        return sign, j
+
+    trace = compile_trace(f, (A, 3, 4), (A, 3, 0), (A, 0, 0), (A, 3, 4), sabotage=True)
+    assert [v.origin.check for v in ops_in(trace.final, "guard")].count("empty-loop") == 1
+    tags = [[v for v in ops_in(fn, "phi", depth=1) if v.ty.bits == 8] for fn in (trace.built, trace.final)]
+    assert tags[0] and not tags[1]

@@ -34,7 +34,8 @@ from backedge.passes.hoist import hoist_tail
 
 # In units of cost, which are about one op each. The back end really polls once in 2**21.
 STRIP_COST = 1 << 20
-SHORT_STRIP_COST = 1 << 13  # A strip is paid for in advance, and a `break` gets no refund.
+# A strip is paid for in advance with no refund, and the runtime judges progress by what was paid.
+SHORT_STRIP_COST = 1 << 14
 SHORT_LOOP_COST = 1 << 14
 PREPAID_COST = 1 << 26  # Some tens of milliseconds.
 SLOW_OP_COST = 32
@@ -68,8 +69,6 @@ def strip_mine(fn: Func) -> int:
         elif _may_prepay(loop, counter, weight):
             fn.note(loop.origin, "loop", "polls only before its first trip")
             prepaid.append((loop, counter, weight))
-        elif _may_raise(loop):
-            fn.note(loop.origin, "loop", "polls on every trip, which adds little to its checks")
         elif length := _strip_length(loop, counter, weight):
             fn.note(loop.origin, "loop", f"polls once in {length:,} trips")
             strips.append((loop, counter, length, weight))
@@ -96,10 +95,9 @@ def _may_break(loop: Loop, counter: Counter) -> bool:
     )
 
 
-def _may_raise(loop: Loop) -> bool:
-    """Such a loop will not vectorise, and the runtime judges its progress by what it spent."""
+def _may_stop_early(loop: Loop) -> bool:
     checks = any(value.op in (ops.GUARD, ops.CHECK_INDEX) for value in loop.values())
-    return checks or any(target.terminator.op is ops.EXIT for _, target in loop.exits())
+    return checks or len(loop.exits()) > 1
 
 
 def _bet(loop: Loop, check: str = "long-loop") -> Origin:
@@ -148,7 +146,7 @@ def _strip_length(loop: Loop, counter: Counter, weight: int) -> int | None:
         return None
     if counter.tested.ty is not I64:
         return None
-    most = (SHORT_STRIP_COST if _may_break(loop, counter) else STRIP_COST) // weight
+    most = (SHORT_STRIP_COST if _may_stop_early(loop) else STRIP_COST) // weight
     length = 1 << most.bit_length() >> 1  # A power of two leaves vector loops no remainder.
     lead = (counter.first - Form.of(counter.start)).const  # Of `tested` over the phi.
     return length if length >= MIN_STRIP and abs(lead) < MIN_STRIP else None
