@@ -133,5 +133,8 @@ def test_an_outer_loop_does_not_carry_what_an_inner_one_always_sets():
 
     trace = compile_trace(f, (A, 3, 4), (A, 3, 0), (A, 0, 0), (A, 3, 4), sabotage=True)
     assert [v.origin.check for v in ops_in(trace.final, "guard")].count("empty-loop") == 1
-    tags = [[v for v in ops_in(fn, "phi", depth=1) if v.ty.bits == 8] for fn in (trace.built, trace.final)]
+    tags = [
+        [v for v in ops_in(fn, "phi", depth=1) if v.ty.bits == 8]
+        for fn in (trace.built, trace.final)
+    ]
     assert tags[0] and not tags[1]

@@ -11,7 +11,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from backedge.analysis.loops import loops
+from backedge.analysis.loops import Loop, loops
 from backedge.backend import arithmetic, checks, layout, shared, support
 from backedge.backend.llvm_text import Module, Writer, number, type_name
 from backedge.backend.refcounts import Ownership
@@ -21,6 +21,9 @@ from backedge.ir.edit import reverse_postorder
 from backedge.ir.graph import Block, Func, Value
 from backedge.ir.semantics import REJECT, UNBOXED
 from backedge.ir.types import OBJ
+
+# In one function, deepest first. LLVM's time for each grows with the code that comes before it.
+MAX_VECTORISED_LOOPS = 24
 
 _LOWERINGS = {**arithmetic.LOWERINGS, **checks.LOWERINGS}
 
@@ -61,6 +64,7 @@ class FunctionWriter(Writer):
         self._current = fn.entry.terminator
         self._ways_out: dict[tuple[Value, int, bool], tuple[str, list[tuple[Value, str]]]] = {}
         self._edge_labels: dict[tuple[Block, Block], str] = {}
+        self._plain_loops = {loop.header: loop for loop in _not_worth_vectorising(fn)}
 
     def write(self) -> None:
         blocks = reverse_postorder(self.fn)
@@ -140,7 +144,11 @@ class FunctionWriter(Writer):
         for value in dropped:
             self.decref(self.operand(value))
         self._edge_labels[block, succ] = self.label
-        self.do(f"br label %{succ}")
+        hint = ""
+        if succ in self._plain_loops and block in self._plain_loops[succ]:
+            never = self.module.named_node("plain", '!{!"llvm.loop.disable_nonforced"}')
+            hint = ", !llvm.loop " + self.module.node("distinct !{{self}, " + never + "}")
+        self.do(f"br label %{succ}{hint}")
 
     def _return(self, value: Value) -> None:
         obj, bits = self.operand(value), "0"
@@ -239,6 +247,19 @@ class FunctionWriter(Writer):
         self.incref(rejected)
         self._count_frame(-1)
         self._return_pair(rejected)
+
+
+def _not_worth_vectorising(fn: Func) -> list[Loop]:
+    """Those past the budget, and copies that only finish the trip at which a nest was entered."""
+    innermost = [loop for loop in loops(fn).outer_first if not loop.children]
+    innermost.sort(key=lambda loop: -loop.depth)
+    deepest = {loop.origin[:2]: loop.depth for loop in reversed(innermost)}
+    return [
+        loop
+        for rank, loop in enumerate(innermost)
+        if rank >= MAX_VECTORISED_LOOPS
+        or (fn.owns_params and loop.depth < deepest[loop.origin[:2]])
+    ]
 
 
 def _rejects(value: Value) -> bool:

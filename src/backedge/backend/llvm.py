@@ -26,18 +26,16 @@ def cpu_features() -> str:
         return ""
 
 
-def _new_machine(level: int) -> Any:
+@functools.cache
+def _machine(quick: bool) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     model = "jitdefault" if sys.platform == "win32" else "small"
     return target.create_target_machine(
-        llvm.get_host_cpu_name(), cpu_features(), level, "pic", model, jit=True
+        llvm.get_host_cpu_name(), cpu_features(), 0 if quick else 2, "pic", model, jit=True
     )
-
-
-_machine = functools.cache(_new_machine)
 
 
 @functools.cache
@@ -45,10 +43,13 @@ def _engine() -> Any:
     return llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
 
 
-def _optimized(text: str, level: int) -> Any:
-    machine = _machine(min(level, 2))
+def _optimized(text: str, level: int | None) -> Any:
+    """With no level, the text goes to the code generator as it is."""
+    machine = _machine(level == 0)
     module = llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    if level is None:
+        return module
     tuning = llvm.create_pipeline_tuning_options(speed_level=level)
     tuning.loop_vectorization = tuning.slp_vectorization = level > 1
     builder = llvm.create_pass_builder(machine, tuning)
@@ -63,18 +64,16 @@ def verify(text: str) -> None:
 def listings(text: str, level: int) -> tuple[str, str]:
     """The optimized LLVM text and the assembly, for people to read."""
     module = _optimized(text, level)
-    return str(module), str(_machine(min(level, 2)).emit_assembly(module))
+    return str(module), str(_machine(level == 0).emit_assembly(module))
 
 
 class Library:
     """Machine code, which is unmapped when this is dropped."""
 
-    def __init__(
-        self, module: Module, exports: Sequence[str], level: int, code_level: int = 0
-    ) -> None:
+    def __init__(self, module: Module, exports: Sequence[str], level: int | None) -> None:
         self.text, self.level = module.text(), level
         self._objects = module.objects
-        code = _machine(code_level or min(level, 2)).emit_object(_optimized(self.text, level))
+        code = _machine(level == 0).emit_object(_optimized(self.text, level))
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name, address in module.addresses.items():
             builder.import_symbol(name, address)

@@ -398,7 +398,7 @@ def library() -> llvm.Library:
     exported = _entry, _leave, _depart, _is_array, _lookup, _attribute, _error_mode, _poll
     for routine in (*exported, _note_object, _snapshot):
         routine(Writer(module))
-    return llvm.Library(module, [routine.__name__[1:] for routine in exported], 0, code_level=1)
+    return llvm.Library(module, [routine.__name__[1:] for routine in exported], None)
 
 
 def call(w: Writer, result: str, name: str, *args: str, attributes: str = "") -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import sys
 import threading
 import traceback
@@ -35,6 +36,18 @@ def headroom() -> Iterator[None]:
         yield
     finally:
         remaining.value -= _HEADROOM
+
+
+@contextlib.contextmanager
+def no_collections() -> Iterator[None]:
+    """Compiling makes many objects and little garbage. Each full collection would walk the heap."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextlib.contextmanager

@@ -139,7 +139,7 @@ class Region:
         resume: Callable[[Version, Func], Callable[[list[Any]], object]],
     ) -> Version | None:
         """None if it cannot be compiled, or not now: then `closed` is not set."""
-        with host.headroom():
+        with host.headroom(), host.no_collections():
             from backedge.runtime import compiler
 
             family = self.unit.family

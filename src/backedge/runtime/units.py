@@ -25,8 +25,8 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep, "<frozen "
 
 # Entering at an outer loop compiles less code, and covers more, than entering at an inner one or in
 # a helper. So each step inwards waits this many more thresholds for an outer one to come round.
-_PATIENCE = 4
-_HELPER_ENTRY_RANK = 4
+_PATIENCE = 2
+_HELPER_RANK, _HELPER_ENTRY_RANK = 2, 5
 
 
 class Family:
@@ -109,7 +109,7 @@ class Unit:
         if not isinstance(node, Loop):
             return _HELPER_ENTRY_RANK
         depth = sum(isinstance(outer, Loop) for outer in node.ancestors())
-        return min(depth + (self is not self.family.root), _HELPER_ENTRY_RANK - 1)
+        return min(depth + _HELPER_RANK * (self is not self.family.root), _HELPER_ENTRY_RANK - 1)
 
     def variant(self, function: Any, mode: Mode) -> Any:
         """A function that does what `function` does, in the given way."""
