@@ -61,7 +61,7 @@ def verify(text: str) -> None:
     llvm.parse_assembly(text, llvm.create_context()).verify()
 
 
-def listings(text: str, level: int) -> tuple[str, str]:
+def listings(text: str, level: int | None) -> tuple[str, str]:
     """The optimized LLVM text and the assembly, for people to read."""
     module = _optimized(text, level)
     return str(module), str(_machine(level == 0).emit_assembly(module))

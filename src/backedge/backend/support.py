@@ -7,12 +7,12 @@ import functools
 import types
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 from backedge.backend import layout, llvm, shared
 from backedge.backend.llvm_text import Module, Writer
 from backedge.ir.semantics import MAX_DIM, NULL
 
-_COLD = "noinline optnone"  # Compiled quickly rather than well.
 _ARGUMENTS_OFFSET = 1 << 63  # A flag in a vectorcall's count.
 
 
@@ -152,7 +152,7 @@ def _leave(w: Writer) -> None:
     w.start("failed")
     _drop(w, packet)
     w.do("ret ptr null")
-    w.define(f"ptr @leave(ptr %buffer, i64 %words, i64 %objects, i64 %owned, i1 %raising) {_COLD}")
+    w.define("ptr @leave(ptr %buffer, i64 %words, i64 %objects, i64 %owned, i1 %raising)")
 
 
 def _depart(w: Writer) -> None:
@@ -162,7 +162,7 @@ def _depart(w: Writer) -> None:
     w.do(f"ret ptr {result}")
     w.start("no_memory")
     w.do("ret ptr null")
-    w.define(f"ptr @depart(ptr %resume, ptr %packet) {_COLD}")
+    w.define("ptr @depart(ptr %resume, ptr %packet)")
 
 
 def _is_array(w: Writer) -> None:
@@ -305,7 +305,7 @@ def _note_object(w: Writer) -> None:
         _append(w, "%same", w.load("ptr", "%obj", layout.ARRAY_DESCR))
     with _each_pair(w, 1) as (name, number):
         version = w.let(f"trunc i64 {w.call('i64', 'PyLong_AsLongLong', f'ptr {number}')} to i32")
-        found = w.invoke("ptr", "@attribute", "ptr %obj", f"ptr {name}", f"i32 {version}")
+        found = call(w, "ptr", "attribute", "ptr %obj", f"ptr {name}", f"i32 {version}")
         present = w.select(w.equal(found, "null"), "ptr", w.module.obj(None), found)
         # A method is bound anew each time, and equals the last one if it has the same parts.
         _append(
@@ -315,7 +315,7 @@ def _note_object(w: Writer) -> None:
     w.do("br label %done")
     w.start("done")
     w.do("ret void")
-    w.define(f"internal void @note_object(ptr %watch, ptr %same, ptr %equal, ptr %obj) {_COLD}")
+    w.define("void @note_object(ptr %watch, ptr %same, ptr %equal, ptr %obj)")
 
 
 @contextlib.contextmanager
@@ -329,7 +329,7 @@ def _each_pair(w: Writer, index: int, stride: int = 16) -> Iterator[tuple[str, s
 
 def _snapshot(w: Writer) -> None:
     with _each_pair(w, 0) as (table, name):
-        _append(w, "%same", w.invoke("ptr", "@lookup", f"ptr {table}", f"ptr {name}"))
+        _append(w, "%same", call(w, "ptr", "lookup", f"ptr {table}", f"ptr {name}"))
     note = functools.partial(
         w.invoke, "void", "@note_object", "ptr %watch", "ptr %same", "ptr %equal"
     )
@@ -338,14 +338,11 @@ def _snapshot(w: Writer) -> None:
     with _repeat(w, "%count") as offset:
         note("ptr " + w.load("ptr", "%objects", offset))
     with _when(w, w.equal(w.load("ptr", "%watch", layout.TUPLE_ITEMS + 32), w.module.obj(True))):
-        mode = w.call("ptr", "PyLong_FromLongLong", "i64 " + w.invoke("i64", "@error_mode"))
+        mode = w.call("ptr", "PyLong_FromLongLong", "i64 " + call(w, "i64", "error_mode"))
         _append(w, "%equal", mode)
         _drop(w, mode)
     w.do("ret void")
-    w.define(
-        "internal void @snapshot(ptr %watch, ptr %objects, i64 %count, ptr %same, ptr %equal) "
-        + _COLD
-    )
+    w.define("void @snapshot(ptr %watch, ptr %objects, i64 %count, ptr %same, ptr %equal)")
 
 
 def _poll(w: Writer) -> None:
@@ -388,19 +385,32 @@ def _poll(w: Writer) -> None:
     w.do("br label %no_memory")
     w.start("no_memory")
     w.do("ret i1 false")
-    w.define(f"i1 @poll(ptr %watch, ptr %objects, i64 %count) {_COLD}")
+    w.define("i1 @poll(ptr %watch, ptr %objects, i64 %count)")
+
+
+# Each group is compiled when it is first needed: well if it runs often, and otherwise quickly.
+_GROUPS: dict[Any, int | None] = {
+    (_entry,): None,
+    (_is_array, _lookup, _attribute, _error_mode): None,
+    (_leave, _depart, _poll, _note_object, _snapshot): 0,
+}
 
 
 @functools.cache
-def library() -> llvm.Library:
+def _library(group: Any) -> llvm.Library:
     module = Module()
     module.addresses["memcmp"] = layout.c_library_address("memcmp")
-    exported = _entry, _leave, _depart, _is_array, _lookup, _attribute, _error_mode, _poll
-    for routine in (*exported, _note_object, _snapshot):
+    for routine in group:
         routine(Writer(module))
-    return llvm.Library(module, [routine.__name__[1:] for routine in exported], None)
+    return llvm.Library(module, [routine.__name__[1:] for routine in group], _GROUPS[group])
+
+
+def address_of(name: str) -> int:
+    (group,) = [group for group in _GROUPS if f"_{name}" in [routine.__name__ for routine in group]]
+    return _library(group).addresses[name]
 
 
 def call(w: Writer, result: str, name: str, *args: str, attributes: str = "") -> str:
-    w.module.addresses[f"support.{name}"] = library().addresses[name]
+    if f"support.{name}" not in w.module.addresses:
+        w.module.addresses[f"support.{name}"] = address_of(name)
     return w.call(result, f"support.{name}", *args, attributes=attributes)

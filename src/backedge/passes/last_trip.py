@@ -14,8 +14,8 @@ invariants, and of values that another phi carries anyway. States get that as a 
 after the loop gets a copy. If the trip computes a value only to carry it, its one varying operand
 is carried instead, and the arithmetic leaves the loop.
 
-An inner loop whose count is the same each time is compiled on the bet that this is not zero. What it
-leaves then does not depend on what it found, so the loops around it need not carry that either.
+An inner loop whose count is the same each time is compiled on the bet that this is not zero. What
+it leaves then does not depend on what it found, so the loops around it need not carry that either.
 
 Legal because on every trip but the first, a phi holds what its operand was on the trip before. A
 counter that never wraps is at its start on the first trip only.

@@ -29,7 +29,8 @@ def regroup_recurrences(fn: Func) -> int:
 
 def _regroup(root: Value, phi: Value, loop: Loop) -> bool:
     waiting = _dependents(phi, loop)
-    tree, leaves = [root], []
+    tree = [root]
+    leaves: list[Value] = []
     for node in tree:
         for arg in node.args:
             is_inner = arg.op is root.op and arg.block is root.block and len(arg.users) == 1

@@ -33,7 +33,7 @@ def _guess(type_: Type) -> tuple[Type, int]:
 def _native_entry() -> int:
     from backedge.backend import support
 
-    return support.library().addresses["entry"]
+    return support.address_of("entry")
 
 
 class Dispatcher:
