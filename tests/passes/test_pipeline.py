@@ -1,10 +1,13 @@
 """The pass table: its order, its names, and that each pass can be left out."""
 
+import re
+import sys
+
 import numpy as np
 import pytest
 
 from backedge.passes.pipeline import NAMES, PASSES, Pass, optimize
-from tests.support import check
+from tests.support import Interpreted, check, compile_trace, hooks
 
 PUBLIC_NAMES = (
     *("peel", "unroll", "version", "ranges", "closed-form", "break-loop", "sink-uncommon"),
@@ -124,6 +127,9 @@ def averaged(a, n):
     return s
 
 
+FUNCTIONS = (sums, branches, searches, shifted, both_arms, rarely_needed, averaged)
+
+
 def calls():
     return [(np.arange(10), n) for n in (5, 9, 30, 1)]
 
@@ -132,7 +138,7 @@ def calls():
 def users():
     """For each pass, a function that it changes."""
     found = {}
-    for function in (sums, branches, searches, shifted, both_arms, rarely_needed, averaged):
+    for function in FUNCTIONS:
         for name in check(function, calls()[0]).stats().passes:
             found.setdefault(name, function)
     return found
@@ -146,3 +152,15 @@ def test_a_pass_that_is_left_out_changes_nothing_and_the_answer_stays(users, nam
 
 def test_all_can_be_left_out():
     assert check(sums, *calls(), skip="all").stats().passes == {}
+
+
+@pytest.mark.parametrize("limit", [0, 1, 2, 5, 30])
+def test_passes_that_run_out_of_budget_leave_valid_ir(monkeypatch, limit):
+    packages = ("backedge.passes.", "backedge.analysis.")
+    for module in [module for name, module in sys.modules.items() if name.startswith(packages)]:
+        for key, value in vars(module).items():
+            if re.fullmatch(r"_?(MAX_\w+|\w*BUDGET|STEPS)", key) and key != "MAX_STEP":
+                monkeypatch.setattr(module, key, min(value, limit))
+    with hooks(program=Interpreted):
+        for function in FUNCTIONS:
+            compile_trace(function, *calls())  # It verifies the IR after each pass.
