@@ -121,3 +121,9 @@ NO_BETS = {
 def test_i11_no_bet_is_that_a_sum_stands_still_or_a_loop_is_empty(name, threshold):
     call = (np.arange(400) // 99, 300, 2)
     assert check(looping(NO_BETS[name]), call, threshold=threshold).stats().deopts == 0
+
+
+def test_i11_a_negated_index_is_not_bet_to_count_from_the_front():
+    f = looping("for i in range(m, n):\n    a[-i] = a[-i - 1]")
+    assert checks(around(hoist_range_checks, f, *calls()).after) == []
+    assert check(f, calls()[0]).stats().deopts == 0

@@ -58,6 +58,8 @@ class Planner:
         ways = ways_to_pass(check, self.facts)
         if check.op is ops.CHECK_INDEX:
             del ways[1:-1]  # Counting from either end covers counting from the back.
+            if len(ways) > 1 and _is_negated(ways[0].needs[0]):
+                del ways[0]
         elif is_about_size(check) and any(-need in way.needs for way in ways for need in way.needs):
             return None  # No bound makes two values equal, and the other ways are only excuses.
         point = self.facts.points[check]
@@ -149,6 +151,11 @@ class Planner:
             if all(map(I64.fits, ends)):
                 return at.emit(op, left.emit(at, I64), right.emit(at, I64))
         return at.emit(ops.LE, at.fn.const(I128, 0), form.emit(at, I128))
+
+
+def _is_negated(index: Form) -> bool:
+    """`a[-i]` is meant to count from the back, even where nothing shows that `i` is positive."""
+    return index.const <= 0 and all(factor < 0 for factor in index.terms.values())
 
 
 def _key(form: Form) -> frozenset[object]:
