@@ -162,7 +162,7 @@ def _watch(interpreted, failed):
             slow_lines.update(_calls_of_cpython(fn))
 
     def failures(site, check):
-        return int(check in failed)
+        return list(failed).count(check)
 
     with (
         hooks(observe=observe, program=Interpreted if interpreted else None),

@@ -14,6 +14,7 @@ LIMITS = [-(2**63), -(2**63) + 2, -7, 0, 8, 2**63 - 3, 2**63 - 1]
     [
         ((), ["range(x, y, z)", "range(x, y)", "range(y, x, -1)"]),
         (["step-sign"], ["range(x, y, z)"]),
+        (["step-sign"] * 2, ["range(x, y, z)"]),
     ],
 )
 def test_ranges_at_the_limits(failed, ranges):
@@ -24,7 +25,8 @@ def test_ranges_at_the_limits(failed, ranges):
     ]
     pieces = [*loops, "len(range(x, y, z))", "r = range(x, y, z); return r.start, r.stop, r.step"]
     runs = sweep(pieces, grid(LIMITS, LIMITS, [-(2**63), -2, 0, 1, 3, 2**63 - 1]), failed=failed)
-    assert_native(runs, lambda x, y, z: max(abs(x), abs(y), abs(z)) < 9 and (z > 0 or failed))
+    steps = [(1, 3), (-2,), (-2, 1, 3)][len(failed)]  # Up, then down, then either way.
+    assert_native(runs, lambda x, y, z: max(abs(x), abs(y)) < 9 and z in steps)
 
 
 def test_range_takes_whatever_has_an_index():

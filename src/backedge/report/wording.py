@@ -35,7 +35,7 @@ _CHECKS = {
     "unbound": Check("unbound-variable", "a variable had no value"),
     "writeable": Check("read-only", "an array was read-only"),
     "warning": Check("warning", "NumPy may have had to warn"),
-    "step-sign": Check("", "the step of a range or slice was negative"),
+    "step-sign": Check("", "the step of a range or slice had the other sign"),
     "empty-slice": Check("", "a slice with a step was empty"),
     "iterator": Check("", "the iterator could not be run natively"),
     "error-mode": Check("", "np.errstate or the warning filters had changed"),

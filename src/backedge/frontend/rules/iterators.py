@@ -67,9 +67,10 @@ def iterate(b: Emitter, val: Val) -> Val:
     val = _unboxed_if_range(b, val)
     if val.form == "range":
         step = val.parts[2]
-        direction = step.int_value or ("any" if b.site.failures("step-sign") else "up")
-        if direction == "up":
-            b.guard(b.emit(ops.LT, b.fn.i64(0), step), "step-sign")
+        direction = step.int_value or ("up", "down", "any")[min(b.site.failures("step-sign"), 2)]
+        if direction in ("up", "down"):
+            ends = (b.fn.i64(0), step) if direction == "up" else (step, b.fn.i64(0))
+            b.guard(b.emit(ops.LT, *ends), "step-sign")
         return compound("range-iterator", val.items, direction, _sites(b))
     _length(b, val)
     return compound("forward", [val, b.integer(0)], sites=_sites(b))
