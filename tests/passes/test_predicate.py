@@ -76,7 +76,8 @@ def test_i11_every_hoisted_guard_can_fail(name):
 
 def test_i11_a_loop_without_trips_passes_its_guards():
     empty = np.zeros(0, np.int16)
-    jitted = check(looping(HOISTED["nest"]), calls()[0], (empty, 5, 0), (empty, 0, 5))
+    runs = calls()[0], (empty, 5, 0), (empty, 0, 5)
+    jitted = check(looping(HOISTED["nest"]), *runs, skip="offsets")  # That bets on a first trip.
     assert jitted.stats().deopts == 0
 
 
@@ -109,6 +110,7 @@ def test_i11_a_lost_bet_is_not_made_again():
 
 
 NO_BETS = {
+    "uncounted-index": "while a[k] < 4:\n    k += m",
     "uncounted": "j = 0\nwhile a[j] < 4:\n    k += m\n    j += 1",
     "uncounted-product": "j = 0\nwhile a[j] < 4:\n    k += m * j\n    j += 1",
     "invariant-stride": "for i in range(0, n, m):\n    a[i] = i * m - n",
@@ -127,3 +129,14 @@ def test_i11_a_negated_index_is_not_bet_to_count_from_the_front():
     f = looping("for i in range(m, n):\n    a[-i] = a[-i - 1]")
     assert checks(around(hoist_range_checks, f, *calls()).after) == []
     assert check(f, calls()[0]).stats().deopts == 0
+
+
+def test_i8_a_range_is_counted_downwards_once_its_step_has_been_negative():
+    f = looping("for i in range(n - 1, -1, m):\n    a[i] = 1")
+    down, up = (np.zeros(9), 9, -2), (np.zeros(9), -8, 2)
+    jitted = check(f, *[down] * 4)
+    assert jitted.stats().deopts == 1
+    compare(f, jitted, *[up, down] * 4)
+    deopts = jitted.stats().deopts
+    compare(f, jitted, *[up, down] * 4)
+    assert jitted.stats().deopts == deopts

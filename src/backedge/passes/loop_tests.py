@@ -60,7 +60,7 @@ class Planner:
             del ways[1:-1]  # Counting from either end covers counting from the back.
             if len(ways) > 1 and _is_negated(ways[0].needs[0]):
                 del ways[0]
-        elif is_about_size(check) and any(-need in way.needs for way in ways for need in way.needs):
+        elif is_about_size(check) and any(_pin_a_value(way.needs) for way in ways):
             return None  # No bound makes two values equal, and the other ways are only excuses.
         point = self.facts.points[check]
         for way in ways:
@@ -73,7 +73,9 @@ class Planner:
                     break
                 tests.append(found)
             else:
-                return Plan(check, way, tests)
+                needs = [test.need for each in tests for test in each]
+                is_hopeless = check.op is ops.CHECK_INDEX and _pin_a_value(needs)
+                return None if is_hopeless else Plan(check, way, tests)
             if way.end == FORWARD and check.op is ops.CHECK_INDEX and not self.finder.refuted:
                 break
         return None
@@ -151,6 +153,11 @@ class Planner:
             if all(map(I64.fits, ends)):
                 return at.emit(op, left.emit(at, I64), right.emit(at, I64))
         return at.emit(ops.LE, at.fn.const(I128, 0), form.emit(at, I128))
+
+
+def _pin_a_value(needs: list[Form]) -> bool:
+    """Whether two needs make an equation, such as that a step is neither up nor down."""
+    return any(-need in needs for need in needs)
 
 
 def _is_negated(index: Form) -> bool:
