@@ -162,8 +162,8 @@ class Induction:
         forest = loops(header.fn)
         self.blocks = [block for block in loop.blocks if forest.of(block) is loop]
         self._own = set(self.blocks)
-        self.starts = dict(zip(header.phis, header.phi_args(loop.preheader), strict=True))
-        self.updates = dict(zip(header.phis, header.phi_args(loop.latch), strict=True))
+        self.starts = header.incoming(loop.preheader)
+        self.updates = header.incoming(loop.latch)
         self._forms: dict[Value, Form] = {}
         self._phis: dict[Value, Sequence | None] = {}
         self._depth = 0

@@ -87,7 +87,7 @@ class Loop:
         if poll is None or poll.state is None:
             return None
         header = self.header
-        first = dict(zip(header.phis, header.phi_args(self.preheader), strict=True))
+        first = header.incoming(self.preheader)
         return substitute(header.fn, poll.state, first)
 
 

@@ -34,7 +34,7 @@ def tested_phis(loop: Loop) -> list[Value]:
     """The header phis that might settle and might then decide a test. States do not count."""
     header = loop.header
     found = []
-    for phi, update in zip(header.phis, header.phi_args(loop.latch), strict=True):
+    for phi, update in header.incoming(loop.latch).items():
         # Tags and flags are also computed from each other. Wider values that are, keep changing.
         passed_on = update.op is ops.PHI or update.op is ops.SELECT or not loop.defines(update)
         if phi.ty.is_int and (passed_on or phi.ty.bits <= 8) and _reaches_test(loop, phi):
@@ -94,7 +94,7 @@ def run_trip(loop: Loop, start: Known) -> Trip:
         varying.update(wrong)
     end = {}
     if (loop.latch, loop.header) in walk.edges:
-        for phi, update in zip(loop.header.phis, loop.header.phi_args(loop.latch), strict=True):
+        for phi, update in loop.header.incoming(loop.latch).items():
             value = walk.get(update)
             if value is not None:
                 end[phi] = value

@@ -60,7 +60,7 @@ class Ownership:
         held = self.live_before[pred.terminator]
         staying = self._live_in[succ.id] & ~self._mask(succ.phis)
         spare, taken = held & ~staying, []
-        for phi, arg in zip(succ.phis, succ.phi_args(pred), strict=True):
+        for phi, arg in succ.incoming(pred).items():
             if self._bits.get(phi, 0) & self._live_in[succ.id]:
                 bit = self._bits.get(arg, 0)
                 if bit & spare:
@@ -74,7 +74,7 @@ class Ownership:
         for succ in block.succs:
             needed = self._live_in[succ.id]
             live |= needed & ~self._mask(succ.phis)
-            for phi, arg in zip(succ.phis, succ.phi_args(block), strict=True):
+            for phi, arg in succ.incoming(block).items():
                 if self._bits.get(phi, 0) & needed:
                     live |= self._bits.get(arg, 0)
         for value in (block.terminator, *reversed(block.values)):

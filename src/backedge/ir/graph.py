@@ -254,6 +254,10 @@ class Block:
         index = self.preds.index(pred)
         return [phi.args[index] for phi in self.phis]
 
+    def incoming(self, pred: Block) -> dict[Value, Value]:
+        """What each phi takes from one predecessor."""
+        return dict(zip(self.phis, self.phi_args(pred), strict=True))
+
 
 class Func:
     """A graph of blocks. The first is the entry; it has no predecessors and holds the params."""

@@ -157,7 +157,7 @@ class _Plan:
             return
         header = loop.header
         self.accesses = {value: addresses.access(value) for value in memory}  # In order.
-        self.starts = dict(zip(header.phis, header.phi_args(loop.preheader), strict=True))
+        self.starts = header.incoming(loop.preheader)
         self.has_checks = any(value.op.flags & ops.EXITS for value in values)
         self.origin = loop.origin._replace(check="overlap")
         self.counter: Counter | None = None
@@ -192,7 +192,7 @@ class _Plan:
     def _find_sources(self) -> list[tuple[Value, Value]]:
         """Loads with their sources."""
         loop = self.loop
-        updates = dict(zip(loop.header.phis, loop.header.phi_args(loop.latch), strict=True))
+        updates = loop.header.incoming(loop.latch)
         last = {a.key: v for v, a in self.accesses.items() if loop.runs_every_trip(v.home)}
         pairs = []
         for load in self.certain:

@@ -216,7 +216,7 @@ def version_loop(loop: Loop, test: Value) -> Copy:
     if_true = split_edge(fork, header)
     if_false = fn.new_block()
     if_false.jump(header)
-    for phi, arg in zip(header.phis, header.phi_args(if_true), strict=True):
+    for phi, arg in header.incoming(if_true).items():
         phi.add_arg(arg)
     fork.terminate(fn.new(ops.BRANCH, [test], origin=loop.origin), if_true, if_false)
     cloner = Cloner(loop.blocks)

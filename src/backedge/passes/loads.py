@@ -124,7 +124,7 @@ class _Walk:
         join = load.home
         if any(atom.block is join and atom.op is not ops.PHI for atom in access.address.atoms()):
             return None
-        edges = [dict(zip(join.phis, join.phi_args(pred), strict=True)) for pred in join.preds]
+        edges = [join.incoming(pred) for pred in join.preds]
         entries = [
             self.at_end[pred].get(self.addresses.across_edge(access, incoming).key)
             for pred, incoming in zip(join.preds, edges, strict=True)

@@ -71,7 +71,7 @@ def _plan_for_types(budget: Budget, loop: Loop) -> Edit | None:
         return None
     header = loop.header
     fn = header.fn
-    entering = zip(header.phis, header.phi_args(loop.preheader), strict=True)
+    entering = header.incoming(loop.preheader).items()
     known = {phi: value for phi, value in entering if phi.ty.is_int}
     steady = [steady_trip(loop, {phi: known[phi] for phi in candidates})]  # By trips peeled.
     while len(steady) <= MAX_TRIPS and not all(phi in steady[-1].start for phi in candidates):

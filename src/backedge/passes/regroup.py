@@ -22,7 +22,7 @@ def regroup_recurrences(fn: Func) -> int:
     changes = 0
     for loop in canonical_loops(fn).inner_first:
         if not loop.children:
-            for phi, update in zip(loop.header.phis, loop.header.phi_args(loop.latch), strict=True):
+            for phi, update in loop.header.incoming(loop.latch).items():
                 changes += update.op in (ops.MIN, ops.MAX) and _regroup(update, phi, loop)
     return changes
 

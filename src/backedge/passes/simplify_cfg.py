@@ -105,7 +105,7 @@ def _flatten_join(block: Block) -> bool:
         if len(phi.users) != sum(user.args[index] is phi for user in succ.phis):
             return False
     for pred in list(block.preds):
-        incoming = dict(zip(block.phis, block.phi_args(pred), strict=True))
+        incoming = block.incoming(pred)
         pred.redirect(block, succ, [incoming.get(arg, arg) for arg in passed])
     _retire(block)
     return True

@@ -77,7 +77,7 @@ class _Splitter:
         return changes
 
     def split(self, value: Value, block: Block, may_check: bool) -> bool:
-        edges = [dict(zip(block.phis, block.phi_args(p), strict=True)) for p in block.preds]
+        edges = [block.incoming(p) for p in block.preds]
         results = [self.win(value, p, edge) for p, edge in zip(block.preds, edges, strict=True)]
         losses = results.count(None)
         if len(results) - losses <= (len(results) + 1) // 4:
