@@ -69,7 +69,8 @@ def test_c9_in_a_nest_only_the_inner_loop_is_copied():
                     s += a[i, j]
         return s
 
-    trace = compile_trace(grand_total, (GRID, 2), (GRID[:, :0], 2), (GRID, 0), sabotage=True)
+    grid = GRID / 2  # For integers the two arms are the same code, and need no peeling.
+    trace = compile_trace(grand_total, (grid, 2), (grid[:, :0], 2), (grid, 0), sabotage=True)
     assert tag_tests(trace.before("peel"))
     assert len(loops(trace.after("peel")).inner_first) == 3
     assert not tag_tests(trace.final)
