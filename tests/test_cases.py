@@ -66,5 +66,4 @@ WORKS_ON_CONTAINERS = {
     floats.round_to_digits,
     floats.sort_special_values,
     integers.true_divide_large,
-    control.closure_shares_variables,
 }

@@ -118,6 +118,26 @@ def test_a_callee_may_rebind_a_global_or_reshape_an_array_in_mid_loop():
         check(loop, *[(A,)] * 5)
 
 
+class Logged:
+    def __del__(self):
+        globals()["SCALE"] += 1
+
+
+def test_numbers_are_stored_to_globals_and_cells_natively(monkeypatch):
+    def accumulate(n, first):
+        global COUNT, SCALE
+        SCALE, COUNT, total = 2, first(), first()
+        for i in range(n):
+            COUNT = i * SCALE
+            total = i * SCALE + COUNT + (total if i else 0)
+        return (lambda: total)(), COUNT
+
+    monkeypatch.setitem(globals(), "SCALE", 2)
+    stats = check(accumulate, (9, int), sabotage=True).stats()
+    assert stats.callouts == []
+    check(accumulate, *[(9, Logged)] * 6)
+
+
 class Base:
     __slots__ = ()
     offset = 1

@@ -294,6 +294,14 @@ def _lookup(w: W, v: Value, table: str, name: str) -> str:
     return _found(w, v, w.let(f"phi ptr [{guessed}, %{there}], [{searched}, %{moved}]"))
 
 
+def _store_in_cell(w: W, v: Value, cell: str, obj: str) -> None:
+    w.call("i32", "PyCell_Set", f"ptr {cell}", f"ptr {obj}")
+
+
+def _bind(w: W, v: Value, *args: str) -> None:
+    w.require(w.equal(w.call("i32", "PyDict_SetItem", *[f"ptr {arg}" for arg in args]), 0, "i32"))
+
+
 def _attribute(w: W, v: Value, obj: str, name: str) -> str:
     return _made(
         w, support.call(w, "ptr", "attribute", f"ptr {obj}", f"ptr {name}", f"i32 {v.attr}")
@@ -321,6 +329,8 @@ LOWERINGS: dict[ops.Op, Callable[..., str | None]] = {
     ops.HAS_TYPE: lambda w, v, obj, cls: w.equal(_class_of(w, v, obj), cls),
     ops.TUPLE_ITEM: _tuple_item,
     ops.LOOKUP: _lookup,
+    ops.CELL_STORE: _store_in_cell,
+    ops.BIND: _bind,
     ops.FIELD_LOAD: _field,
     ops.ATTR_LOAD: _attribute,
     ops.ERROR_MODE: lambda w, v: support.call(w, "i64", "error_mode"),

@@ -18,7 +18,7 @@ from backedge.frontend.types import Compound, Known, Object, Scalar, Type, unbox
 from backedge.frontend.values import NO_EXAMPLE, Val
 from backedge.ir import ops
 from backedge.ir.graph import Value
-from backedge.ir.semantics import NULL
+from backedge.ir.semantics import NULL, scalar_class
 
 _MAX_CLASS_CHANGES = 2
 
@@ -54,8 +54,29 @@ def load_cell(b: Emitter, name: str) -> Val:
 
 
 def store_cell(b: Emitter, name: str, val: Val) -> None:
-    args = [box(b, b.env[name]), box(b, val)]
-    call_out(b, "setcell", args, f"{name} is shared with an inner function")
+    cell, obj = box(b, b.env[name]), box(b, val)
+    if val.scalar and not b.site.failures("rare"):
+        _require_number(b, b.check(ops.FIELD_LOAD, "type", cell, attr="cell.contents"), val.scalar)
+        b.effect(ops.CELL_STORE, cell, obj)
+    else:
+        call_out(b, "setcell", [cell, obj], f"{name} is shared with an inner function")
+
+
+def store_global(b: Emitter, name: str, val: Val) -> None:
+    if val.scalar is None:
+        raise NoRule
+    namespace = b.activation.subject.namespace
+    _require_number(b, _lookup(b, namespace, name), val.scalar)
+    b.check(ops.BIND, "memory", b.obj(namespace), b.obj(sys.intern(name)), box(b, val))
+    b.snapshot, b.facts = None, {}
+
+
+def _require_number(b: Emitter, old: Value, new: Scalar) -> None:
+    """Replacing a number, or nothing, can run no finalizer."""
+    harmless = b.emit(ops.IS, old, b.obj(NULL))
+    for cls in dict.fromkeys((scalar_class(new.name), int, float, type(None))):
+        harmless = b.emit(ops.OR, harmless, b.emit(ops.HAS_TYPE, old, b.obj(cls)))
+    b.guard(harmless, "rare")
 
 
 def require_free_variables(b: Emitter, step: Step) -> None:

@@ -169,6 +169,9 @@ class StepBuilder(Emitter):
                 return [functions.scalar_attribute(self, first, detail)]
             case "getattr":
                 return [names.load_attribute(self, first, detail)]
+            case "setglobal":
+                names.store_global(self, detail, first)
+                return []
             case "iter":
                 return [iterators.iterate(self, first)]
             case "unpack" if not detail:

@@ -191,6 +191,9 @@ TUPLE_ITEM = Op("tuple.item", (OBJ,), OBJ, does.tuple_item, DEOPTS | OWNED)  # a
 # (dict, name): the value, or null.
 LOOKUP = Op("lookup", (OBJ, OBJ), OBJ, lambda v, d, k: d.get(k, does.NULL), OWNED, BINDINGS)
 FIELD_LOAD = Op("field.load", (OBJ,), OBJ, does.field_load, DEOPTS | OWNED, BINDINGS)
+# These replace a value whose death runs no code. The second leaves if there is no memory.
+CELL_STORE = Op("cell.store", (OBJ, OBJ), VOID, plain(does.CALLOUTS["setcell"]), writes=BINDINGS)
+BIND = Op("bind", (OBJ, OBJ, OBJ), VOID, plain(operator.setitem), DEOPTS, writes=BINDINGS)
 # (object, name). attr: the version of a class for which reading this attribute runs no code.
 ATTR_LOAD = Op("attr.load", (OBJ, OBJ), OBJ, None, DEOPTS | OWNED, BINDINGS)
 # How closely NumPy's floating-point errors are watched: 0 not at all, 1 all but underflow, 2 all.
