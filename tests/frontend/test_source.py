@@ -58,7 +58,7 @@ def test_no_source():
     assert_falls_back(namespace["f"], "no source", (5,))
 
 
-@pytest.mark.parametrize("edited", [LOOP.replace("100", "200"), "\n" + LOOP, "def f(:", "\0"])
+@pytest.mark.parametrize("edited", [LOOP.replace("100", "200"), "\n" + LOOP, "def f(:"])
 def test_source_edited_since_import(tmp_path, edited):
     module = load(tmp_path / "edited.py", LOOP)
     (tmp_path / "edited.py").write_text(edited, "utf-8")

@@ -244,7 +244,7 @@ OBJECTS = {
         1 held = [$num for _ in range($tiny)]
         1 $s += sum(r * $invariant for r in range($small))
         1 $u += (lambda r: r + $atom)($num)
-        1 def add(r): ;; > nonlocal s ;; > s += r ;; add($int)
+        1 def add(r): ;; > nonlocal s ;; > s += r ;; add($int) ;; s += 0
         1 $s += ($s := $int)
         1 held, *kept = $object, $object, $num
         1 held = f"{$atom}"

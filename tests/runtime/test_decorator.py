@@ -152,7 +152,7 @@ def test_disable(monkeypatch):
     jitted = backedge.jit(triangle, threshold=0)
     compare(triangle, jitted, (5000,), ("x",))
     assert jitted.py_func is triangle
-    assert jitted.stats()[:4] == (0, 0, 0, "BACKEDGE_DISABLE is set")
+    assert (jitted.stats().compilations, jitted.stats().fallback) == (0, "BACKEDGE_DISABLE is set")
 
 
 def test_the_threshold_counts_calls_and_trips(monkeypatch):

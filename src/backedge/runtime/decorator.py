@@ -96,7 +96,9 @@ class _NoStats:
         self.reason = reason
 
     def __call__(self) -> Stats:
-        return Stats(0, 0, 0, self.reason, [], {})
+        return Stats(
+            compilations=0, cache_hits=0, deopts=0, fallback=self.reason, callouts=[], passes={}
+        )
 
 
 def _uncompiled(function: Any, reason: str) -> Any:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from types import SimpleNamespace
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from backedge.frontend.region import Callout
 
 
-class Stats(NamedTuple):
-    """What has become of a jitted function and its helpers so far."""
+class Stats(SimpleNamespace):
+    """What has become of a jitted function and its helpers so far.
+
+    It is no tuple, so that a later release can add a field.
+    """
 
     compilations: int
     cache_hits: int
