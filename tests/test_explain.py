@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+import platform
 import re
 from html.parser import HTMLParser
 
@@ -11,6 +12,7 @@ import pytest
 import backedge
 from backedge.backend.listing import listing
 from backedge.runtime.wrapper import dispatcher_of
+from benchmarks.workloads.arrays import jacobi_stencil, matmul_ikj
 from tests.support import jit
 
 A = np.arange(100.0)
@@ -313,3 +315,13 @@ def test_source_and_names_stay_text_in_a_notebook(tmp_path):
     assert not {"img", "script"} & set(page.tags)
     assert page.attributes == {"class", "style", "data-place"}
     assert page.text.count(markup) >= 3 and "it's & <b>.py" in page.text
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the instructions are named for x86")
+@pytest.mark.parametrize("workload", [jacobi_stencil, matmul_ikj])
+def test_the_dense_workloads_are_vector_instructions_from_the_first_call(workload):
+    jitted = backedge.jit(workload.run)
+    jitted(*workload.make())
+    (version,) = jitted._dispatcher.family.versions
+    assert "mulpd" in version.program.listings()[1]
+    assert re.search(r"(?<!not )vectorised", str(backedge.explain(jitted)))

@@ -129,6 +129,23 @@ def test_code_that_keeps_leaving_goes_back_to_cpython(monkeypatch):
     assert 0 < stats.deopts < 1000 and "too often" in stats.fallback
 
 
+def test_call_outs_do_not_pass_for_progress_between_exits(monkeypatch):
+    def looks_up(table, n):
+        total = 0
+        for i in range(n):
+            total += (i * i + 3 * i) % 7 + (i * 5 + 1) % 3 + (i ^ 9) * 2 - i // 4
+            try:
+                total += table[i & 3]
+            except KeyError:
+                total -= 1
+        return total
+
+    monkeypatch.setattr(regions, "_WINDOW_SECONDS", 1e9)
+    jitted = jit(looks_up, threshold=100)
+    compare(looks_up, jitted, ({0: 1, 1: 2, 2: 3}, 8000))
+    assert "too often" in jitted.stats().fallback
+
+
 def test_the_stack_stays_bounded_over_many_exits():
     def depth():
         frame, count = sys._getframe(), 0

@@ -222,7 +222,7 @@ def _vectorcall(w: W, callee: str, args: Sequence[str]) -> str:
 
 
 def _callout(w: W, v: Value, *args: str) -> str:
-    w.add_to("i64", w.fuel, -shared.CALLOUT_FUEL)
+    w.spend_on_callout(shared.CALLOUT_FUEL)
     typed = [f"ptr {arg}" for arg in args]
     if v.ty is I1:
         status = w.call("i32", _C_API[v.attr], *typed)
@@ -243,7 +243,7 @@ def _callout(w: W, v: Value, *args: str) -> str:
 
 
 def _call_pure(w: W, v: Value, callee: str, *args: str) -> str:
-    w.add_to("i64", w.fuel, -shared.CALLOUT_FUEL >> 3)
+    w.spend_on_callout(shared.CALLOUT_FUEL >> 3)
     return _made(w, _vectorcall(w, callee, args))
 
 
@@ -267,7 +267,7 @@ def _poll(w: W, v: Value, cost: str) -> str:
         w.do(f"store volatile ptr {obj}, ptr {w.at(scratch, 8 * index)}")
     args = f"ptr {w.module.obj(w.watch)}", f"ptr {scratch}", f"i64 {len(live)}"
     unchanged = support.call(w, "i1", "poll", *args, attributes="cold")
-    w.store(f"i64 {shared.FUEL}", w.fuel)
+    w.refuel()
     w.require(unchanged)
     w.do(f"br label %{done}")
     w.start(done)

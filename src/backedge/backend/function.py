@@ -58,6 +58,8 @@ class FunctionWriter(Writer):
         self.ownership = Ownership(fn)
         shares_fuel = linkage.has_direct_calls
         self.fuel = module.data(shared.global_address("fuel")) if shares_fuel else "%fuel"
+        on_callouts = shared.global_address("callout_fuel")
+        self._callout_fuel = module.data(on_callouts) if shares_fuel else "%callout_fuel"
         self.calls_python = any(value.op.flags & ops.RAISES for value in fn.values())
         self._names = {param: f"%p{index}" for index, param in enumerate(fn.params)}
         self._scratch = 1
@@ -68,7 +70,8 @@ class FunctionWriter(Writer):
 
     def write(self) -> None:
         blocks = reverse_postorder(self.fn)
-        self.store(f"i64 {shared.FUEL}", "%fuel")
+        if not self.linkage.has_direct_calls:
+            self.refuel()
         self._count_frame(1)
         self.do(f"br label %{blocks[0]}")
         phi_lines = {}
@@ -90,7 +93,9 @@ class FunctionWriter(Writer):
         self._write_exits()
         params = [f"{type_name(param.ty)} {self._names[param]}" for param in self.fn.params]
         allocas = f"  %scratch = alloca [{self._scratch} x i64], align 16\n"
-        allocas += "  %fuel = alloca i64\n  %result = alloca i64\n"
+        allocas += "".join(
+            f"  %{name} = alloca i64\n" for name in ("fuel", "callout_fuel", "result")
+        )
         head = f'internal {{ptr, i64}} @"{self.fn.name}"({", ".join(["ptr %thread", *params])})'
         # Inlined into its entry, a large function would go through LLVM's passes twice.
         inlining = "noinline" * bool(loops(self.fn).inner_first and self.fn.name == "region")
@@ -164,6 +169,21 @@ class FunctionWriter(Writer):
         half = self.let(f"insertvalue {{ptr, i64}} poison, ptr {obj}, 0")
         self.do("ret {ptr, i64} " + self.let(f"insertvalue {{ptr, i64}} {half}, i64 {bits}, 1"))
 
+    # Fuel
+
+    def refuel(self) -> None:
+        self.store(f"i64 {shared.FUEL}", self.fuel)
+        self.store("i64 0", self._callout_fuel)
+
+    def spend_on_callout(self, amount: int) -> None:
+        """That brings the next poll nearer, but is no sign that compiled code is gaining."""
+        self.add_to("i64", self.fuel, -amount)
+        self.add_to("i64", self._callout_fuel, amount)
+
+    def _fuel_but_for_callouts(self) -> str:
+        left, spent = self.load("i64", self.fuel), self.load("i64", self._callout_fuel)
+        return self.let(f"add i64 {left}, {spent}")
+
     # Depth
 
     def _count_frame(self, sign: int) -> None:
@@ -230,7 +250,7 @@ class FunctionWriter(Writer):
             self.start(label)
             numbers = [f"[{n}, %{source}]" for n, (_, source) in enumerate(arrivals, len(exits))]
             exits += [Exit(at, values, spills) for at, _ in arrivals]
-            head = self.let(f"phi i64 {', '.join(numbers)}"), self.load("i64", self.fuel)
+            head = self.let(f"phi i64 {', '.join(numbers)}"), self._fuel_but_for_callouts()
             packets.append(f"[{spills.call(self, head, values, dropped, raising)}, %{label}]")
             self.do("br label %depart")
         self.start("depart")

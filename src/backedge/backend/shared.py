@@ -24,13 +24,14 @@ class Globals(ctypes.Structure):
     _fields_ = (
         ("stack", ctypes.c_int64),
         ("fuel", ctypes.c_int64),  # Of code that makes direct calls; other code has a register.
+        ("callout_fuel", ctypes.c_int64),  # How much of that call-outs have spent.
         ("errstate", ctypes.py_object),  # NumPy's context variable.
         ("filters", ctypes.py_object),  # A copy of the warning filters as last classified,
         ("filters_mode", ctypes.c_int64),  # and what they were found to be.
     )
 
 
-GLOBALS = Globals(0, FUEL, None, None, UNKNOWN)
+GLOBALS = Globals(0, FUEL, 0, None, None, UNKNOWN)
 
 
 def global_address(field: str) -> int:

@@ -140,7 +140,9 @@ class StepBuilder(Emitter):
                 raise self.leave("domain") from None
             self.by_cpython(step, operands, str(missing))
         else:
-            self.tally.native_work += callouts.work(self)
+            # CPython reads an instance's attribute at least as fast, unless ours is hoisted.
+            if step.kind != "getattr" or not isinstance(operands[0].kind, Object):
+                self.tally.native_work += callouts.work(self)
             self.assign(step, results)
 
     def _by_rule(self, step: Step, operands: list[Val]) -> list[Val]:
