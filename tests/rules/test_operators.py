@@ -215,3 +215,13 @@ def test_a_large_sentinel_compares_with_floats_natively():
         return best
 
     check_settles(least, (np.array([3.0, 1.5, 2.0]), 10**18 + 1))
+
+
+def test_a_square_is_pow_even_where_the_product_is_not():
+    def squares(a, out):
+        for i in range(len(a)):
+            out[i] = float(a[i]) ** 2
+
+    random = np.random.default_rng(0)
+    a = random.uniform(-2, 2, 200_000) * 2.0 ** random.integers(-40, 40, 200_000)
+    assert check(squares, (a, np.zeros_like(a))).stats().deopts == 0

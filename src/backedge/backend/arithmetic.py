@@ -90,10 +90,11 @@ def _libm(w: Writer, v: Value, *args: str, name: str = "") -> str:
     return w.call(ty, f"libm.{name}", *[f"{ty} {arg}" for arg in args], attributes=_PURE)
 
 
-# glibc's `pow` is within 0.514 ulp for results in this range. So it returns the correctly rounded
-# square whenever that is less than 0.485 ulp from the true one, which is 97 times in 100.
-_SQUARE_RANGE = 64
-_SQUARE_TOLERANCE = 0.485
+# glibc's `pow` is within 0.5126 ulp for results in this range, by the bound in its source. So it
+# returns the correctly rounded square whenever that is less than 0.487 ulp from the true one, which
+# is 97 times in 100.
+_SQUARE_RANGE = 48
+_SQUARE_TOLERANCE = 0.487
 
 
 @functools.cache
@@ -137,7 +138,9 @@ def _square(w: Writer, v: Value, x: str) -> str:
         f"br i1 {w.let(f'and i1 {close}, {in_range}')}, label %{done}, label %{slow}, !prof {odds}"
     )
     w.start(slow)
-    exact = _libm(w, v, x, number(F64, 2.0), name="pow")
+    # glibc drops the sign too, but behind a branch that it cannot predict.
+    size = w.call("double", "llvm.fabs.f64", f"double {x}")
+    exact = _libm(w, v, size, number(F64, 2.0), name="pow")
     w.do(f"br label %{done}")
     w.start(done)
     return w.let(f"phi double [{square}, %{fast}], [{exact}, %{slow}]")

@@ -10,7 +10,6 @@ from backedge.ir.semantics import NULL
 from backedge.ir.types import F32, F64, OBJ, PTR, Ty
 
 LIKELY = ", !prof !0"
-UNLIKELY = ", !prof !1"
 
 
 def type_name(ty: Ty) -> str:
@@ -69,10 +68,7 @@ class Module:
         self.declarations: dict[str, str] = {}
         self.addresses: dict[str, int] = {}
         self.objects: list[object] = []  # The code must keep these alive.
-        self.metadata = [
-            '!{!"branch_weights", i32 100000, i32 1}',
-            '!{!"branch_weights", i32 1, i32 100000}',
-        ]
+        self.metadata = ['!{!"branch_weights", i32 100000, i32 1}']  # For `LIKELY`.
         self._symbols: dict[int, str] = {}
         self._nodes: dict[object, str] = {}
 

@@ -230,10 +230,6 @@ def temporary(number: int) -> str:
     return f".t{number}"
 
 
-def is_temporary(name: str) -> bool:
-    return name[0] == "."
-
-
 def load(name: str) -> ast.Name:
     return ast.Name(name, ast.Load())
 
