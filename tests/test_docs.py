@@ -78,7 +78,7 @@ def test_stated_limits_equal_the_constants(page):
 
 def test_the_manual_describes_each_field_of_stats():
     table = PAGES["docs/manual.md"].partition("| field of `stats()`")[2].partition("\n\n")[0]
-    assert tuple(re.findall(r"^\| `(\w+)`", table, re.M)) == Stats.__annotations__
+    assert tuple(re.findall(r"^\| `(\w+)`", table, re.M)) == (*Stats.__annotations__,)
 
 
 def test_links_lead_to_files():
