@@ -5,12 +5,12 @@ from __future__ import annotations
 import ctypes
 import functools
 import inspect
-import sys
 from collections import Counter
 from typing import Any
 
 from backedge.backend import shared
 from backedge.frontend.profile import type_of
+from backedge.frontend.scaffold import drop_own_frame
 from backedge.frontend.source import Refusal
 from backedge.frontend.types import OBJECT, Array, Scalar, Type, unboxed
 from backedge.runtime import driver, host, variants
@@ -19,7 +19,6 @@ from backedge.runtime.stats import Stats
 from backedge.runtime.units import Family, Unit
 from backedge.runtime.variants import Mode
 
-_OWN_DEPTH = 1 + (sys.version_info < (3, 12))
 _STARS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 # With this many versions, an argument that is neither a number nor an array stops making more.
 _MANY_VERSIONS, _MANY_CALLEES = 3, 8
@@ -88,7 +87,7 @@ class Dispatcher:
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         remaining = host.this_thread.remaining
-        remaining.value += _OWN_DEPTH + shared.RECURSION_MARGIN
+        remaining.value += host.OWN_DEPTH + shared.RECURSION_MARGIN
         try:
             try:
                 attempts = self._attempts(args, kwargs)
@@ -100,10 +99,11 @@ class Dispatcher:
                     break
             return driver.drive(result)
         except BaseException as error:
+            # Not `drop_own_frame`: at the recursion limit there is no room to call it.
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
             raise
         finally:
-            remaining.value -= _OWN_DEPTH
+            remaining.value -= host.OWN_DEPTH
 
     def _attempts(self, args: Any, kwargs: Any) -> list[driver.Action]:
         """Ways to make the call. All but the last may reject it."""
@@ -172,7 +172,7 @@ class Dispatcher:
             try:
                 result = version.program.enter(*bound)
             except BaseException as error:
-                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                drop_own_frame(error)
                 raise
             return driver.Job(lambda _: in_python()) if result is shared.REJECTED else result
 

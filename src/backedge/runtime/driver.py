@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -28,8 +27,6 @@ if TYPE_CHECKING:
 Action = Callable[[], Any]
 Variables = dict[str, Any]
 
-# What `drive`, and calling an action from it, take from the recursion limit.
-_OWN_DEPTH = 1 + (sys.version_info < (3, 12))
 _MISMATCH_HEAT = 20
 
 
@@ -61,18 +58,19 @@ def drive(result: Any) -> Any:
     if type(result) is not Job:
         return result
     remaining = host.this_thread.remaining
-    remaining.value += _OWN_DEPTH
+    remaining.value += host.OWN_DEPTH
     shared.GLOBALS.stack += shared.ENTRY_COST
     try:
         while type(result) is Job:
             result = result.take()()
         return result
     except BaseException as error:
+        # Not `drop_own_frame`: at the recursion limit there is no room to call it.
         error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
         raise
     finally:
         shared.GLOBALS.stack -= shared.ENTRY_COST
-        remaining.value -= _OWN_DEPTH
+        remaining.value -= host.OWN_DEPTH
 
 
 # From compiled code to CPython

@@ -13,6 +13,8 @@ from typing import Any
 
 from backedge.backend import layout, shared
 
+# What one of our frames, and calling the program from it through C, take from the recursion limit.
+OWN_DEPTH = 1 + (sys.version_info < (3, 12))
 _HEADROOM = 3000
 _OUR_LIBRARIES = {"backedge", "llvmlite", "numpy", *sys.stdlib_module_names}
 
